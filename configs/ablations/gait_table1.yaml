@@ -1,0 +1,7 @@
+title: Identification accuracy (Tao et al., Table I)
+config: gait
+columns:
+  accuracy %: test/acc
+rows:
+  - name: GaitSpike
+    paper: {DvsGait: {accuracy %: 96.5}}

@@ -1,0 +1,9 @@
+# GaitSpike on EV-CASIA-B, with 160 radii by 120 angles.
+model:
+  class_path: lightning_modules.gait.GaitSpike
+  init_args:
+    channels: [8, 16, 24]
+data:
+  class_path: datamodules.casia_b.CasiaB
+trainer:
+  max_epochs: 100

@@ -1,0 +1,8 @@
+# GaitSpike on your own <root>/[train|test/]<person>/<recording>.
+model:
+  class_path: lightning_modules.gait.GaitSpike
+data:
+  class_path: datamodules.folder.FolderIdentity
+trainer:
+  max_epochs: 1000
+  max_steps: 2000

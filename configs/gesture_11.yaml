@@ -1,0 +1,11 @@
+# Plain 11-class training on DVS128 Gesture's official split of users, on whole clips.
+model:
+  class_path: lightning_modules.gesture.GestureClassifier
+data:
+  class_path: datamodules.gesture.GestureClassification
+  init_args:
+    batch_size: 16
+    preprocessing:
+      frame_difference: false
+trainer:
+  max_epochs: 100

@@ -1,0 +1,1 @@
+"""Recordings to batches. Nothing here knows of networks."""

@@ -1,0 +1,252 @@
+"""What every data module does: list, split, prepare once, and serve batches."""
+
+import logging
+import os
+from abc import ABC, abstractmethod
+from collections import Counter
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import torch
+from lightning import LightningDataModule
+from torch.utils.data import DataLoader
+
+from datamodules.batches import NONE
+from datamodules.catalogue import Entry, Split, Splits, labels_of
+from datamodules.errors import InputError, listed, require, require_positive
+from datamodules.events.sources import Source
+from datamodules.events.store import Store, open_store
+from datamodules.preprocessing import Preprocessing
+from datamodules.sampling import Batches, BatchKeys, ClipSet, OrderedBatches
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(kw_only=True, eq=False)
+class EventDataModule(LightningDataModule, ABC):
+    """A dataset of event recordings. A new one needs only `catalogue`."""
+
+    preprocessing: Preprocessing
+    time_bins: int = 16
+    """T, the number of time steps. The model reads it from the batch."""
+    batch_size: int = 64
+    """Clips in a batch, on each device."""
+    novel_classes: list[str] | None = None
+    """Classes that training and validation never see."""
+    val_fraction: float = 0.1
+    """The share of the training people, or else of each class's clips, held out for validation."""
+    split_seed: int = 0
+    """Seeds the splits, which --seed_everything leaves alone."""
+    num_workers: int | None = None
+    """Loader processes for each device. By default none on a CPU, and up to 8 for a GPU."""
+
+    def __post_init__(self) -> None:
+        super().__init__()
+        require_positive("data", time_bins=self.time_bins, batch_size=self.batch_size)
+        require(
+            0 < self.val_fraction < 1,
+            f"--data.val_fraction must be between 0 and 1, not {self.val_fraction}",
+        )
+        require((self.num_workers or 0) >= 0, "--data.num_workers cannot be negative")
+        self.trained_classes: list[str] | None = None
+        self.skipped: list[str] = []
+
+    @abstractmethod
+    def catalogue(self) -> list[Entry]:
+        """Every clip, in an order that is the same on every machine. Reads no events."""
+
+    @abstractmethod
+    def split(self, entries: list[Entry]) -> Splits:
+        """Deal the clips out to training, validation and testing."""
+
+    @abstractmethod
+    def check(self, stage: str) -> None:
+        """Raise an `InputError` if the splits cannot serve this stage."""
+
+    @abstractmethod
+    def training_batches(self, seed: int, ranks: int) -> Batches: ...
+
+    @abstractmethod
+    def origin(self) -> str:
+        """Where the clips come from. A changed dataset's store replaces that of the same origin."""
+
+    def unlabelled(self) -> list[Source]:
+        """What ``predict`` labels."""
+        return [entry.source for entry in self.splits["test"]]
+
+    def describe(self) -> dict[str, Any]:
+        """What a result should say about its data."""
+        sizes = {f"{split} clips": len(entries) for split, entries in self.splits.items()}
+        return {
+            "classes": self.classes[: self.n_classes],
+            "novel classes": self.classes[self.n_classes :],
+            **sizes,
+            "skipped": self.skipped,
+        }
+
+    def on_blank(self, source: Source) -> None:
+        raise InputError(f"{source.name}: it holds no events")
+
+    @cached_property
+    def entries(self) -> list[Entry]:
+        return self.catalogue()
+
+    @cached_property
+    def store(self) -> Store:
+        store = open_store(self.origin(), [entry.source for entry in self.entries])
+        if store.inferred_sensor:
+            log.info(
+                "The files state no sensor size; their coordinates suggest %dx%d",
+                *store.inferred_sensor,
+            )
+        return store
+
+    @cached_property
+    def rows(self) -> dict[Source, int]:
+        return {entry.source: row for row, entry in enumerate(self.entries)}
+
+    @cached_property
+    def splits(self) -> Splits:
+        return self.split(self._usable_entries)
+
+    @cached_property
+    def _usable_entries(self) -> list[Entry]:
+        usable = []
+        for entry, count in zip(self.entries, self.store.index["count"], strict=True):
+            if count:
+                usable.append(entry)
+            else:
+                self.on_blank(entry.source)
+        usable = self.sift(usable)
+        if self.skipped:
+            log.warning(
+                "Skipping %d (the report lists all): %s", len(self.skipped), listed(self.skipped, 5)
+            )
+        return usable
+
+    def sift(self, entries: list[Entry]) -> list[Entry]:
+        """The entries to use, out of those that hold events. Others belong in ``skipped``."""
+        return entries
+
+    @cached_property
+    def classes(self) -> list[str]:
+        """The classes that the network trains on, then the novel ones."""
+        trained = self.trained_classes or labels_of(self.splits["train"])
+        return trained + [label for label in labels_of(self.splits["test"]) if label not in trained]
+
+    @property
+    def n_classes(self) -> int:
+        return len(self.trained_classes or labels_of(self.splits["train"]))
+
+    def fitted_preprocessing(self) -> Preprocessing:
+        """The preprocessing, with the training recordings' sensor size if none was given."""
+        if self.preprocessing.sensor_size is None:
+            sizes = Counter(
+                self.store.sensor_size(self.rows[entry.source])
+                for entry in self.splits["train"] or self.entries
+            )
+            self.preprocessing = replace(self.preprocessing, sensor_size=sizes.most_common(1)[0][0])
+        return self.preprocessing
+
+    def clips(self, split: Split) -> ClipSet:
+        entries = self.splits[split]
+        positions = {label: position for position, label in enumerate(self.classes)}
+        rows, labels = (
+            [self.rows[entry.source] for entry in entries],
+            [positions.get(entry.label, NONE) for entry in entries],
+        )
+        return ClipSet(
+            entries, rows, labels, self.store, self.fitted_preprocessing(), self.time_bins
+        )
+
+    @cached_property
+    def unlabelled_clips(self) -> ClipSet:
+        sources = self.unlabelled()
+        store = open_store(f"unlabelled {self.origin()}", sources)
+        entries = [Entry(source, "") for source in sources]
+        return ClipSet(
+            entries,
+            range(len(sources)),
+            [NONE] * len(sources),
+            store,
+            self.fitted_preprocessing(),
+            self.time_bins,
+        )
+
+    def setup(self, stage: str) -> None:
+        """Any rank may come first: the store's lock lets one prepare it while the others wait."""
+        if stage != "predict":
+            self.check(stage)
+
+    def train_dataloader(self) -> DataLoader[Any]:
+        seed = int(os.environ.get("PL_GLOBAL_SEED", torch.initial_seed()))
+        return self._loader(
+            self.training_batches(seed, self.trainer.world_size if self.trainer else 1)
+        )
+
+    def val_dataloader(self) -> DataLoader[Any]:
+        return self.ordered_loader(self.clips("val"))
+
+    def test_dataloader(self) -> DataLoader[Any]:
+        return self.ordered_loader(self.clips("test"))
+
+    def predict_dataloader(self) -> DataLoader[Any]:
+        return self.ordered_loader(self.unlabelled_clips)
+
+    def ordered_loader(self, clips: ClipSet) -> DataLoader[Any]:
+        return self._loader(OrderedBatches(clips, self.batch_size))
+
+    def _loader(self, batches: Batches) -> DataLoader[Any]:
+        keys, on_gpu, devices = BatchKeys(len(batches)), False, 1
+        if trainer := self.trainer:
+            keys = BatchKeys(
+                len(batches), trainer.global_rank, trainer.world_size, trainer.current_epoch
+            )
+            on_gpu, devices = trainer.strategy.root_device.type == "cuda", trainer.num_devices
+        workers = self.num_workers
+        if workers is None:
+            cores = (
+                len(os.sched_getaffinity(0))
+                if hasattr(os, "sched_getaffinity")
+                else os.cpu_count() or 1
+            )
+            workers = min(8, len(keys), max(0, cores // devices - 1)) if on_gpu else 0
+        return DataLoader(
+            batches,
+            batch_size=None,
+            sampler=keys,
+            num_workers=workers,
+            pin_memory=on_gpu,
+            persistent_workers=workers > 0,
+        )
+
+    def state_dict(self) -> dict[str, Any]:
+        return {
+            "classes": self.classes[: self.n_classes],
+            "time_bins": self.time_bins,
+            "preprocessing": self.fitted_preprocessing().as_dict(),
+        }
+
+    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
+        """Take on what training fixed and no option says: the order of classes, and the sensor."""
+        if self.trained_classes != state_dict["classes"]:
+            self.trained_classes = list(state_dict["classes"])
+            for derived in ("splits", "classes"):
+                vars(self).pop(derived, None)
+        if self.preprocessing.sensor_size is None:
+            self.preprocessing = replace(
+                self.preprocessing, sensor_size=state_dict["preprocessing"]["sensor_size"]
+            )
+
+
+@dataclass(kw_only=True, eq=False)
+class OnDisk(EventDataModule, ABC):
+    """A dataset in a folder."""
+
+    root: str
+    """The dataset's folder, which may be read-only."""
+
+    def origin(self) -> str:
+        return f"{type(self).__name__} {Path(self.root).expanduser().resolve()}"

@@ -1,0 +1,96 @@
+"""Where one clip of a dataset comes from."""
+
+import hashlib
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from pathlib import Path
+from typing import Protocol
+
+import numpy as np
+
+from datamodules.events.raw import ReadOptions
+from datamodules.events.reader import EventStream, read_recording
+from datamodules.events.recording import Array, Recording, Size
+
+
+class Source(Protocol):
+    """Anything picklable that can make a recording."""
+
+    @property
+    def name(self) -> str:
+        """What to call it in messages and predictions."""
+
+    def fingerprint(self) -> str:
+        """Changes whenever `read` would give something else."""
+
+    def read(self) -> Recording: ...
+
+
+@dataclass(frozen=True)
+class FileSource:
+    """A file, or a folder of frames. ``upside_down`` is for files whose y points up."""
+
+    path: Path
+    options: ReadOptions
+    upside_down: bool = False
+
+    @property
+    def name(self) -> str:
+        return str(self.path)
+
+    def fingerprint(self) -> str:
+        return f"{stamp(self.path)} {self.options} {self.upside_down}"
+
+    def read(self) -> Recording:
+        recording = read_recording(self.path, self.options)
+        if self.upside_down:
+            recording.events["y"] = recording.sensor_size[1] - 1 - recording.events["y"]
+        return recording
+
+
+@dataclass(frozen=True)
+class ExcerptSource:
+    """The events of a longer file from ``start_us`` up to ``end_us``, on the file's clock."""
+
+    path: Path
+    start_us: int
+    end_us: int
+    sensor_size: Size
+
+    @property
+    def name(self) -> str:
+        return f"{self.path} from {self.start_us} to {self.end_us} us"
+
+    def fingerprint(self) -> str:
+        return f"{stamp(self.path)} {self.start_us} {self.end_us} {self.sensor_size}"
+
+    def read(self) -> Recording:
+        events, times = _read_once(self.path, stamp(self.path), self.sensor_size)
+        first, last = np.searchsorted(times, [self.start_us, self.end_us])
+        return Recording.of(events[first:last].copy(), self.sensor_size)
+
+
+def digest(parts: Sequence[str]) -> str:
+    return hashlib.sha256("\0".join(parts).encode(errors="surrogateescape")).hexdigest()[:24]
+
+
+def stamp(path: Path) -> str:
+    """A file's place, size and times. Unlike the time of modification, ctime cannot be copied."""
+    paths = (
+        sorted(entry.path for entry in os.scandir(path) if not entry.name.startswith("."))
+        if path.is_dir()
+        else [str(path)]
+    )
+    states = [
+        (os.path.abspath(name), (stat := os.stat(name)).st_size, stat.st_mtime_ns, stat.st_ctime_ns)
+        for name in paths
+    ]
+    return repr(states)
+
+
+@lru_cache(maxsize=1)
+def _read_once(path: Path, _stamp: str, sensor_size: Size) -> tuple[Array, Array]:
+    events = EventStream(path, ReadOptions(sensor_size=sensor_size)).read_all()
+    return events, np.ascontiguousarray(events["t"])

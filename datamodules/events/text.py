@@ -1,0 +1,177 @@
+"""Text and CSV files, gzipped or not, as people and spreadsheets save them."""
+
+import csv
+import gzip
+import re
+import warnings
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+from typing import IO
+
+import numpy as np
+
+from datamodules.errors import InputError, require
+from datamodules.events.raw import (
+    Columns,
+    Layout,
+    RawEvents,
+    ReadOptions,
+    find_layout,
+    layout_from_option,
+)
+from datamodules.events.recording import Array
+
+BLOCK_CHARACTERS = 1 << 22
+MAX_LINES_ABOVE_EVENTS = 1000
+MAX_LINE_CHARACTERS = 10_000
+
+_NUMBER = re.compile(r"[-+]?(\d+([.,]\d*)?|[.,]\d+)(e[-+]?\d+)?|true|false", re.IGNORECASE)
+_BRACKETED_UNIT = re.compile(r"\s+(?=[\[(])")
+
+
+def open_text(path: Path, options: ReadOptions) -> RawEvents:
+    opener = gzip.open if path.suffix.lower() == ".gz" else open
+    file = opener(path, "rt", encoding="utf-8-sig", errors="replace")
+    try:
+        above, first_row = _find_first_row(file)
+        if first_row is None:
+            require(
+                not any(map(str.strip, above)) or _header(above, None),
+                "it has no rows of three or more numbers; is it UTF-8 text?",
+            )
+            file.close()
+            return RawEvents(iter(()))
+        separator = _separator(first_row)
+        layout = _header(above, separator) or _layout_without_header(
+            _cells(first_row, separator), options
+        )
+    except BaseException:
+        file.close()
+        raise
+    sensor = next(
+        (found for line in above if (found := re.fullmatch(r"\s*(\d+)\s+(\d+)\s*", line))), None
+    )
+    chunks = _Parser(separator, layout).chunks(file, first_row, len(above) + 1)
+    return RawEvents(chunks, (int(sensor[1]), int(sensor[2])) if sensor else None, layout.time_unit)
+
+
+def _find_first_row(file: IO[str]) -> tuple[list[str], str | None]:
+    above: list[str] = []
+    for line in islice(
+        iter(lambda: file.readline(MAX_LINE_CHARACTERS), ""), MAX_LINES_ABOVE_EVENTS
+    ):
+        separator = _separator(line)
+        cells = [cell for cell in _cells(line, separator) if cell]
+        numbers = sum(bool(_NUMBER.fullmatch(cell)) for cell in cells)
+        # Under a header even a broken row is a row: it must be reported, not skipped as a title.
+        under_header = numbers and 2 * numbers >= len(cells) and _header(above, separator)
+        if not line.lstrip().startswith(("#", "%")) and (
+            under_header
+            or (numbers >= 3 and numbers >= len(cells) - 1 and _NUMBER.fullmatch(cells[0]))
+        ):
+            return above, line
+        above.append(line)
+    return above, None
+
+
+def _separator(line: str) -> str | None:
+    return next((mark for mark in ";\t|," if line.strip(" \n").count(mark) >= 2), None)
+
+
+def _cells(line: str, separator: str | None) -> list[str]:
+    if separator is None:
+        return _BRACKETED_UNIT.sub("", line).replace('"', "").split()
+    return [
+        cell.strip()
+        for cell in next(csv.reader([line], delimiter=separator, skipinitialspace=True))
+    ]
+
+
+def _header(above: list[str], separator: str | None) -> Layout | None:
+    for line in reversed(above):
+        names = line.lstrip("#% ")
+        if layout := find_layout(_cells(names, _separator(names) or separator)) or find_layout(
+            _cells(names, None)
+        ):
+            return layout
+    return None
+
+
+def _layout_without_header(cells: list[str], options: ReadOptions) -> Layout:
+    filled = [position for position, cell in enumerate(cells) if cell]
+    layout = layout_from_option(options, len(filled))
+    return layout._replace(positions={role: filled[at] for role, at in layout.positions.items()})
+
+
+@dataclass(frozen=True)
+class _Parser:
+    separator: str | None
+    layout: Layout
+
+    def chunks(self, file: IO[str], first_row: str, line_number: int) -> Iterator[Columns]:
+        with file:
+            block = first_row + file.read(BLOCK_CHARACTERS) + file.readline()
+            while block:
+                lines = block.splitlines()
+                columns = dict(
+                    zip(
+                        self.layout.positions, self._parse(block, lines, line_number).T, strict=True
+                    )
+                )
+                line_number += len(lines)
+                if not block.endswith("\n"):
+                    _check_last_time(columns["t"], line_number - 1)
+                yield columns
+                block = file.read(BLOCK_CHARACTERS) + file.readline()
+
+    def _parse(self, block: str, lines: list[str], line_number: int) -> Array:
+        try:
+            return self._load(lines, whole=not any(mark in block for mark in ".eE"))
+        except ValueError:
+            lines = [self._tidy(line) for line in lines]
+        try:
+            return self._load(lines, whole=False)
+        except ValueError:
+            bad = self._first_bad_line(lines)
+        shown = block.splitlines()[bad][:60]
+        raise InputError(f"line {line_number + bad} is truncated or is not an event: {shown!r}")
+
+    def _load(self, lines: list[str], whole: bool) -> Array:
+        with warnings.catch_warnings(
+            action="ignore", category=UserWarning
+        ):  # a block of blank rows
+            return np.loadtxt(
+                lines,
+                dtype=np.int64 if whole else np.float64,
+                delimiter=self.separator,
+                usecols=list(self.layout.positions.values()),
+                quotechar='"',
+                ndmin=2,
+            )
+
+    def _tidy(self, line: str) -> str:
+        if not line.strip(' \t,;|"\x1a'):
+            return ""
+        line = (
+            line.lower().replace("true", "1").replace("false", "0").replace("\N{MINUS SIGN}", "-")
+        )
+        return line if self.separator == "," else line.replace(",", ".")
+
+    def _first_bad_line(self, lines: list[str]) -> int:
+        good, bad = 0, len(lines)
+        while bad - good > 1:
+            middle = (good + bad) // 2
+            try:
+                self._load(lines[good:middle], whole=False)
+                good = middle
+            except ValueError:
+                bad = middle
+        return good
+
+
+def _check_last_time(times: Array, line_number: int) -> None:
+    """A file cut inside a final timestamp still has whole rows; only that time gives it away."""
+    cut = len(times) > 2 and times[-1] < times[-2] and np.all(times[1:-1] >= times[:-2])
+    require(not cut or times[-1] > times[-2] / 9, f"it is truncated in line {line_number}")

@@ -1,0 +1,152 @@
+"""The few-shot protocol: episodes of base classes to train on, novel classes to test on."""
+
+from abc import ABC
+from dataclasses import dataclass, field
+
+from datamodules.base import EventDataModule
+from datamodules.batches import EpisodeProtocol
+from datamodules.catalogue import (
+    Entry,
+    Split,
+    Splits,
+    by_label,
+    hold_out,
+    known_classes,
+    labels_of,
+    shuffled,
+)
+from datamodules.episodes import Episodes
+from datamodules.errors import listed, require, require_positive
+from datamodules.preprocessing import GesturePreprocessing
+
+MIN_VAL_CLIPS = 2  # one to learn from and one to ask about
+
+
+@dataclass(kw_only=True, eq=False)
+class FewShotDataModule(EventDataModule, ABC):
+    """Novel classes never take part in training or validation."""
+
+    preprocessing: GesturePreprocessing = field(default_factory=GesturePreprocessing)
+    batch_size: int = 16
+    """Clips in a validation or test batch."""
+    val_fraction: float = 0.15
+    """The share of the training people, or else of each class's clips, held out for validation."""
+    n_way: int = 5
+    """Classes in a training episode."""
+    n_shot: int = 5
+    """Support clips for each class of a training episode."""
+    n_query: int = 5
+    """Query clips for each class of a training episode."""
+    episodes_per_epoch: int = 100
+    """Training episodes between two validations, shared among the devices."""
+    test_way: int = 5
+    """Classes in a test episode; also the number of novel classes, unless they are named."""
+    test_shots: tuple[int, ...] = (1, 5)
+    """The numbers of support clips to test with."""
+    test_queries: int = 15
+    """Query clips for each class of a test episode, if it has so many."""
+    test_episodes: int = 1000
+    """Test episodes for each number of shots."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        names = "n_shot", "n_query", "episodes_per_epoch", "test_queries"
+        require_positive(
+            "data",
+            test_shots=min(self.test_shots, default=0),
+            **{name: getattr(self, name) for name in names},
+        )
+        for name in ("n_way", "test_way", "test_episodes"):
+            require(
+                getattr(self, name) >= 2,
+                f"--data.{name} must be at least 2, not {getattr(self, name)}",
+            )
+
+    def split(self, entries: list[Entry]) -> Splits:
+        novel = self._novel_classes(entries)
+        base = [entry for entry in entries if entry.label not in novel]
+        train = [entry for entry in base if entry.split in ("train", None)]
+        val = [entry for entry in base if entry.split == "val"]
+        if not val:
+            train, val = hold_out(train, self.val_fraction, MIN_VAL_CLIPS, "val", self.split_seed)
+        test = [
+            entry for entry in entries if entry.label in novel and entry.split in ("test", None)
+        ]
+        return {"train": train, "val": val, "test": test}
+
+    def _novel_classes(self, entries: list[Entry]) -> list[str]:
+        if self.novel_classes is not None:
+            novel = known_classes(self.novel_classes, entries)
+            seen = [label for label in novel if label in (self.trained_classes or ())]
+            require(not seen, f"--data.novel_classes: the checkpoint was trained on {listed(seen)}")
+            return novel
+        testable = labels_of(entry for entry in entries if entry.split in ("test", None))
+        if self.trained_classes is not None:
+            return [label for label in testable if label not in self.trained_classes]
+        trainable = labels_of(entry for entry in entries if entry.split != "test")
+        only_in_test = [label for label in testable if label not in trainable]
+        return only_in_test or shuffled(testable, self.split_seed, "novel")[: self.test_way]
+
+    def protocol(self, split: Split) -> EpisodeProtocol:
+        """Validation follows the test protocol as far as its clips allow."""
+        if split == "test":
+            return EpisodeProtocol(
+                self.test_way, tuple(self.test_shots), self.test_queries, self.test_episodes
+            )
+        counts = [len(group) for group in by_label(self.splits[split]).values()]
+        shots = tuple(shot for shot in self.test_shots if shot < min(counts)) or (1,)
+        return EpisodeProtocol(
+            min(self.test_way, len(counts)), shots, self.test_queries, self.test_episodes
+        )
+
+    def check(self, stage: str) -> None:
+        if stage == "fit":
+            self._check(
+                "train",
+                "base",
+                self.n_way,
+                "n_way",
+                self.n_shot + self.n_query,
+                "--data.n_shot + --data.n_query",
+            )
+        if stage != "test":
+            self._check("val", "base", 2, "n_way", MIN_VAL_CLIPS, "validation")
+        if stage != "validate":
+            self._check(
+                "test",
+                "novel",
+                self.test_way,
+                "test_way",
+                max(self.test_shots) + 1,
+                "--data.test_shots + one query",
+            )
+
+    def _check(
+        self, split: Split, kind: str, ways: int, option: str, clips: int, purpose: str
+    ) -> None:
+        groups = by_label(self.splits[split])
+        total = len(labels_of(self.entries))
+        require(
+            len(groups) >= ways,
+            f"{len(groups)} of the {total} classes are {kind} classes with {split} clips, but --data.{option} needs {ways}",
+        )
+        for label, group in groups.items():
+            held = (
+                sum(entry.label == label for entry in self.splits["val"]) if split == "train" else 0
+            )
+            has = (
+                f"{len(group) + held} clips, {len(group)} after validation's share"
+                if held
+                else f"{len(group)} {split} clips"
+            )
+            require(len(group) >= clips, f"class {label!r} has {has}, but {purpose} needs {clips}")
+
+    def training_batches(self, seed: int, ranks: int) -> Episodes:
+        return Episodes(
+            self.clips("train"),
+            self.n_way,
+            self.n_shot,
+            self.n_query,
+            self.episodes_per_epoch,
+            seed,
+        )

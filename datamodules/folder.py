@@ -1,0 +1,67 @@
+"""A user's own recordings: ``<root>/[train|val|test/]<class>/<recording>``."""
+
+from abc import ABC
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from datamodules.base import OnDisk
+from datamodules.catalogue import Entry
+from datamodules.classification import IdentityDataModule
+from datamodules.errors import require
+from datamodules.events import files
+from datamodules.events.layout import LAYOUT, labelled_recordings
+from datamodules.events.raw import ReadOptions
+from datamodules.events.sources import FileSource, Source
+from datamodules.few_shot import FewShotDataModule
+
+
+@dataclass(kw_only=True, eq=False)
+class Folder(OnDisk, ABC):
+    """Class folders of events or video."""
+
+    reader: ReadOptions = field(default_factory=ReadOptions)
+
+    def _root(self) -> Path:
+        return files.existing_folder(self.root, f"; --data.root should hold {LAYOUT}")
+
+    def origin(self) -> str:
+        return f"{self._root().resolve()} {self.reader}"
+
+    def catalogue(self) -> list[Entry]:
+        return [
+            Entry(FileSource(path, self.reader), label, split)
+            for path, label, split in labelled_recordings(self._root())
+        ]
+
+    def sift(self, entries: list[Entry]) -> list[Entry]:
+        """A second copy of a clip could land in another split, or be its own support."""
+        originals: dict[int, Entry] = {}
+        for entry in sorted(
+            entries, key=lambda entry: (entry.split != "test", entry.split != "val")
+        ):
+            original = originals.setdefault(
+                int(self.store.index["digest"][self.rows[entry.source]]), entry
+            )
+            if original is not entry:
+                require(
+                    original.label == entry.label,
+                    f"{entry.source.name} and {original.source.name} hold the same events, in different classes",
+                )
+                self.skipped.append(f"{entry.source.name}: a copy of {original.source.name}")
+        kept = set(originals.values())
+        return [entry for entry in entries if entry in kept]
+
+    def unlabelled(self) -> list[Source]:
+        paths = files.find_recordings(self._root())
+        require(paths, f"{self.root} holds no recordings")
+        return [FileSource(path, self.reader) for path in paths]
+
+
+@dataclass(kw_only=True, eq=False)
+class FolderFewShot(FewShotDataModule, Folder):
+    """Gestures in class folders, for few-shot learning."""
+
+
+@dataclass(kw_only=True, eq=False)
+class FolderIdentity(IdentityDataModule, Folder):
+    """Walks in a folder for each person."""

@@ -1,0 +1,177 @@
+"""Each paper's way from a recording to frames. Checkpoints and recognisers store these."""
+
+from abc import ABC, abstractmethod
+from dataclasses import asdict, dataclass, replace
+from typing import Any, Self
+
+from datamodules.errors import require, require_positive
+from datamodules.events.raw import check_sensor
+from datamodules.events.recording import Array, Recording, Size
+from datamodules.transforms import (
+    FrameDifference,
+    Resample,
+    SpatialDensityFilter,
+    TemporalDensityFilter,
+    ToBinaryFrames,
+    ToCountFrames,
+    ToLIR,
+    Window,
+)
+
+CENTRE = 0.5
+
+
+@dataclass(frozen=True, kw_only=True)
+class Preprocessing(ABC):
+    """What both papers' preprocessing shares.
+
+    Args:
+        sensor_size: Recordings are resampled to this width and height. By default, to those of
+            most training recordings.
+        frame_size: The width and height of the network's input.
+        window_ms: The length of the window, random in training and central in testing.
+            By default the whole clip.
+    """
+
+    sensor_size: tuple[int, int] | None = None
+    frame_size: tuple[int, int] = (64, 64)
+    window_ms: float | None = None
+
+    def __post_init__(self) -> None:
+        # YAML and checkpoints give lists.
+        object.__setattr__(self, "frame_size", tuple(self.frame_size))
+        require(min(self.frame_size) > 0, "--data.preprocessing.frame_size must be above 0")
+        if self.sensor_size is not None:
+            object.__setattr__(self, "sensor_size", tuple(self.sensor_size))
+            check_sensor(self.sensor_size)
+        require(
+            self.window_ms is None or self.window_ms >= 0.001,
+            "--data.preprocessing.window_ms must be above 0, or null",
+        )
+
+    def __call__(self, recording: Recording, time_bins: int) -> Array:
+        """The ``[T, C, H, W]`` frames that testing uses."""
+        return self.frames(self.clean(self.select(recording)), time_bins)
+
+    def select(self, recording: Recording, position: float = CENTRE) -> Recording:
+        """The window, on the sensor that the network knows."""
+        if self.window_ms is not None:
+            span_us = round(1000 * self.window_ms)
+            recording = replace(
+                recording, events=Window(span_us, position)(recording.events), span_us=span_us
+            )
+        return self.on_sensor(recording)
+
+    def on_sensor(self, recording: Recording) -> Recording:
+        if self.sensor_size is None or self.sensor_size == recording.sensor_size:
+            return recording
+        events = Resample(recording.sensor_size, self.sensor_size)(recording.events)
+        return replace(recording, events=events, sensor_size=self.sensor_size)
+
+    def clean(self, recording: Recording) -> Recording:
+        return recording
+
+    @abstractmethod
+    def frames(self, recording: Recording, time_bins: int) -> Array:
+        """Bin a selected, clean recording."""
+
+    @abstractmethod
+    def stages(self) -> list[str]:
+        """The switches that are on, in the order in which they act."""
+
+    def without(self, *stages: str) -> Self:
+        switches: dict[str, Any] = dict.fromkeys(stages, False)
+        return replace(self, **switches)
+
+    def as_dict(self) -> dict[str, Any]:
+        return {"kind": type(self).__name__, **asdict(self)}
+
+    @staticmethod
+    def from_dict(saved: dict[str, Any]) -> "Preprocessing":
+        kinds: dict[str, Any] = {kind.__name__: kind for kind in Preprocessing.__subclasses__()}
+        settings = dict(saved)
+        restored: Preprocessing = kinds[settings.pop("kind")](**settings)
+        return restored
+
+
+@dataclass(frozen=True, kw_only=True)
+class GesturePreprocessing(Preprocessing):
+    """Density filters, ON/OFF counts and their differences (Jing et al., Section 3.1).
+
+    Args:
+        sensor_size: Recordings are resampled to this width and height; null for the data's own.
+        frame_size: The width and height of the network's input.
+        window_ms: The length of the window, random in training and central in testing.
+            By default the whole clip.
+        spatial_filter: Drop events with under spatial_events others within spatial_radius pixels.
+        temporal_filter: Drop events with under temporal_events others within temporal_radius_ms.
+        frame_difference: Give the network the absolute difference of successive frames.
+    """
+
+    sensor_size: tuple[int, int] | None = (128, 128)
+    frame_size: tuple[int, int] = (128, 128)
+    spatial_filter: bool = True
+    spatial_radius: int = 2
+    spatial_events: int = 4
+    temporal_filter: bool = True
+    temporal_radius_ms: float = 20.0
+    temporal_events: int = 1
+    frame_difference: bool = True
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        require_positive(
+            "data.preprocessing",
+            spatial_radius=self.spatial_radius,
+            temporal_radius_ms=self.temporal_radius_ms,
+        )
+
+    def clean(self, recording: Recording) -> Recording:
+        events, sensor = recording.events, recording.sensor_size
+        if self.spatial_filter:
+            events = SpatialDensityFilter(sensor, self.spatial_radius, self.spatial_events)(events)
+        if self.temporal_filter:
+            events = TemporalDensityFilter(
+                sensor, round(1000 * self.temporal_radius_ms), self.temporal_events
+            )(events)
+        return replace(recording, events=events)
+
+    def frames(self, recording: Recording, time_bins: int) -> Array:
+        counts = ToCountFrames(
+            recording.sensor_size, time_bins, recording.span_us, self.frame_size
+        )(recording.events)
+        return FrameDifference()(counts) if self.frame_difference else counts
+
+    def stages(self) -> list[str]:
+        return [
+            name
+            for name in ("spatial_filter", "temporal_filter", "frame_difference")
+            if getattr(self, name)
+        ]
+
+
+@dataclass(frozen=True, kw_only=True)
+class GaitPreprocessing(Preprocessing):
+    """Binary images around the centre of motion (Tao et al., Section III-B).
+
+    Args:
+        sensor_size: Recordings are resampled to this width and height; null for the data's own.
+        frame_size: The width and height of the network's input: with LIR, angles and radii.
+        window_ms: The length of the window, random in training and central in testing.
+            By default the whole clip.
+        lir: Use polar coordinates around the centre of motion, not the sensor's.
+    """
+
+    lir: bool = True
+
+    def frames(self, recording: Recording, time_bins: int) -> Array:
+        binning: tuple[Size, int, int] = recording.sensor_size, time_bins, recording.span_us
+        if not self.lir:
+            return ToBinaryFrames(*binning, self.frame_size)(recording.events)
+        angles, radii = self.frame_size
+        # A row is a pixel, as in the paper, unless the rows would not span an upright person.
+        radius_step = max(1.0, min(recording.sensor_size) / (2 * radii))
+        return ToLIR(*binning, radii, angles, radius_step)(recording.events)
+
+    def stages(self) -> list[str]:
+        return ["lir"] if self.lir else []

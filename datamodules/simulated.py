@@ -1,0 +1,89 @@
+"""The embedded data: simulated people, made on first use."""
+
+from dataclasses import dataclass
+from itertools import product
+from typing import Any, Literal
+
+from datamodules.catalogue import Entry
+from datamodules.classification import IdentityDataModule
+from datamodules.errors import require_positive
+from datamodules.few_shot import FewShotDataModule
+from datamodules.simulator.clips import SimulatedGesture, SimulatedWalk
+from datamodules.simulator.gestures import GESTURES
+
+
+@dataclass(kw_only=True, eq=False)
+class SimulatedGestures(FewShotDataModule):
+    """DVS128 Gesture's eleven gestures. The last people are kept for testing."""
+
+    people: int = 24
+    """People who perform the base classes."""
+    test_people: int = 20
+    """Other people, who perform the novel classes."""
+    takes: int = 1
+    """Clips of each gesture by each person."""
+    seed: int = 0
+    """Another seed gives other people."""
+
+    def origin(self) -> str:
+        return f"simulated gestures {self.people} {self.test_people} {self.takes} {self.seed}"
+
+    def catalogue(self) -> list[Entry]:
+        require_positive("data", people=self.people, test_people=self.test_people, takes=self.takes)
+        return [
+            Entry(
+                SimulatedGesture(gesture=gesture, person=person, take=take, seed=self.seed),
+                gesture,
+                "train" if person < self.people else "test",
+                f"person {person}",
+            )
+            for person, gesture, take in product(
+                range(self.people + self.test_people), GESTURES, range(self.takes)
+            )
+        ]
+
+    def describe(self) -> dict[str, Any]:
+        return {"simulated": True, **super().describe()}
+
+
+@dataclass(kw_only=True, eq=False)
+class SimulatedWalkers(IdentityDataModule):
+    """People walking. As in CASIA-B, only tests have bags and coats."""
+
+    people: int = 10
+    """The number of people."""
+    takes: int = 24
+    """Training walks of each person at each view."""
+    test_takes: int = 8
+    """Test walks of each person at each view, in each condition."""
+    views: tuple[int, ...] = (90,)
+    """Angles of the walk, in degrees: 0 is towards the camera, 90 across."""
+    conditions: tuple[Literal["nm", "bg", "cl"], ...] = ("nm",)
+    """Test walks are normal (nm), with a bag (bg) or in a coat (cl)."""
+    seed: int = 0
+    """Another seed gives other people."""
+
+    def origin(self) -> str:
+        return f"simulated walkers {self.people} {self.takes} {self.test_takes} {self.views} {self.conditions} {self.seed}"
+
+    def catalogue(self) -> list[Entry]:
+        require_positive("data", people=self.people, takes=self.takes, test_takes=self.test_takes)
+        walks = [
+            *product(["nm"], range(self.takes)),
+            *product(self.conditions, range(self.takes, self.takes + self.test_takes)),
+        ]
+        return [
+            Entry(
+                SimulatedWalk(
+                    person=person, view=view, condition=condition, take=take, seed=self.seed
+                ),
+                label=f"person {person}",
+                split="train" if take < self.takes else "test",
+                condition=condition,
+                view=view % 360,
+            )
+            for person, view, (condition, take) in product(range(self.people), self.views, walks)
+        ]
+
+    def describe(self) -> dict[str, Any]:
+        return {"simulated": True, **super().describe()}

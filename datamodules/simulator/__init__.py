@@ -1,0 +1,1 @@
+"""Articulated people, rendered and seen through the video converter. Seeded throughout."""

@@ -1,0 +1,115 @@
+"""DVS128 Gesture's eleven gestures, as paths of the hands.
+
+A path gives (outward, up, ahead) from the shoulder, in arm lengths, for a phase in radians.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from datamodules.events.recording import Array
+from datamodules.simulator.body import AHEAD, LEFT, RIGHT, SIDES, SIDEWAYS, UP, Person, Pose
+
+Path = Callable[[Array], tuple[Any, Any, Any]]
+
+
+def _rest(phase: Array) -> tuple[Any, Any, Any]:
+    return 0.12, -0.92, 0.15
+
+
+def _wave(phase: Array) -> tuple[Any, Any, Any]:
+    tilt = 0.65 * np.sin(phase)
+    return 0.35 + 0.5 * np.sin(tilt), 0.5 * np.cos(tilt) - 0.25, 0.25
+
+
+def _circle(side: int, turn: int) -> Path:
+    """``turn`` is 1 for clockwise, as the performer sees it."""
+    return lambda phase: (
+        0.1 - side * turn * 0.62 * np.sin(phase),
+        0.62 * np.cos(phase) - 0.05,
+        0.6,
+    )
+
+
+def _clap(phase: Array) -> tuple[Any, Any, Any]:
+    return 0.4 * np.abs(np.sin(phase / 2)) - 0.25, -0.2, 0.6
+
+
+def _roll(lag: float) -> Path:
+    return lambda phase: (-0.4, 0.16 * np.sin(phase + lag) - 0.3, 0.16 * np.cos(phase + lag) + 0.5)
+
+
+def _drum(lag: float) -> Path:
+    return lambda phase: (0.05 + 0.12 * np.sin(phase / 4), 0.25 * np.sin(phase + lag) - 0.28, 0.65)
+
+
+def _strum(phase: Array) -> tuple[Any, Any, Any]:
+    return -0.25, 0.17 * np.sin(phase) - 0.55, 0.45
+
+
+def _fret(phase: Array) -> tuple[Any, Any, Any]:
+    return 0.5 + 0.15 * np.sin(phase / 3), 0.06 * np.sin(phase / 3) - 0.2, 0.45
+
+
+def _improvise(rng: np.random.Generator) -> Path:
+    centre, reach = rng.uniform((-0.2, -0.5, 0.3), (0.5, 0.4, 0.7)), rng.uniform(0, 0.35, 3)
+    rates, lags = rng.integers(1, 3, 3), rng.uniform(0, 2 * np.pi, 3)
+    return lambda phase: tuple((centre + reach * np.sin(rates * phase[:, None] + lags)).T)
+
+
+# Cycles a second, the right hand's path and the left's. The last gesture is new each time.
+GESTURES: dict[str, tuple[float, Path | None, Path | None]] = {
+    "hand_clapping": (2.6, _clap, _clap),
+    "right_hand_wave": (1.8, _wave, _rest),
+    "left_hand_wave": (1.8, _rest, _wave),
+    "right_arm_clockwise": (1.0, _circle(RIGHT, 1), _rest),
+    "right_arm_counter_clockwise": (1.0, _circle(RIGHT, -1), _rest),
+    "left_arm_clockwise": (1.0, _rest, _circle(LEFT, 1)),
+    "left_arm_counter_clockwise": (1.0, _rest, _circle(LEFT, -1)),
+    "arm_roll": (2.0, _roll(0), _roll(np.pi)),
+    "air_drums": (2.2, _drum(0), _drum(np.pi)),
+    "air_guitar": (2.8, _strum, _fret),
+    "other_gestures": (1.0, None, None),
+}
+
+
+def perform(gesture: str, person: Person, times: Array, rng: np.random.Generator) -> Pose:
+    """The person standing and making the gesture, at a pace and from a phase drawn anew."""
+    rate, *paths = GESTURES[gesture]
+    phase = (
+        2
+        * np.pi
+        * (rate * person.gesture_pace * rng.uniform(0.85, 1.15) * times + rng.uniform(0, 12))
+    )
+    pelvis = np.tile(person.leg * UP, (len(times), 1))
+    neck = pelvis + person.trunk * UP + 0.25 * person.sway * np.sin(phase / 2)[:, None] * SIDEWAYS
+
+    arms, legs = {}, {}
+    for side, given in zip(SIDES, paths, strict=True):
+        path = given or _improvise(rng)
+        cycle = np.linspace(0, 24 * np.pi, 240)
+        middle = _trace(path, cycle).mean(0)
+        target = (
+            middle + person.gesture_size * (_trace(path, phase) - middle) + rng.normal(0, 0.04, 3)
+        )
+        arms[side] = _reach(person.shoulder(neck, side), target * (side, 1, 1), person.arm, side)
+        hip = person.hip(pelvis, side)
+        ankle = hip - (person.leg - 0.06) * UP
+        legs[side] = ((hip + ankle) / 2, ankle, ankle + 0.15 * AHEAD)
+    return Pose(pelvis, neck, arms, legs)
+
+
+def _trace(path: Path, phase: Array) -> Array:
+    return np.stack([np.broadcast_to(axis, phase.shape) for axis in path(phase)], 1)
+
+
+def _reach(shoulder: Array, target: Array, arm: float, side: int) -> tuple[Array, Array]:
+    """The elbow and the hand of an arm of two equal bones, whose elbow falls down and outward."""
+    distance = np.linalg.norm(target, axis=1, keepdims=True)
+    direction, distance = target / distance, np.minimum(distance, 0.99)
+    bend = 0.6 * side * SIDEWAYS - UP - 0.4 * AHEAD
+    bend = bend - (direction @ bend)[:, None] * direction
+    bend /= np.linalg.norm(bend, axis=1, keepdims=True)
+    hand = direction * distance
+    return shoulder + arm * (hand + bend * np.sqrt(1 - distance**2)) / 2, shoulder + arm * hand

@@ -1,0 +1,23 @@
+"""Compiled transforms on tonic's event arrays, for use alone or in ``tonic.transforms.Compose``.
+
+``sensor_size`` is ``(width, height)``, or tonic's ``(width, height, polarities)``.
+"""
+
+from datamodules.transforms.density import SpatialDensityFilter, TemporalDensityFilter
+from datamodules.transforms.frames import FrameDifference, ToBinaryFrames, ToCountFrames
+from datamodules.transforms.lir import ToLIR
+from datamodules.transforms.noise import BackgroundNoise
+from datamodules.transforms.resample import Resample
+from datamodules.transforms.window import Window
+
+__all__ = [
+    "BackgroundNoise",
+    "FrameDifference",
+    "Resample",
+    "SpatialDensityFilter",
+    "TemporalDensityFilter",
+    "ToBinaryFrames",
+    "ToCountFrames",
+    "ToLIR",
+    "Window",
+]

@@ -1,0 +1,93 @@
+"""Events binned into ``[T, C, H, W]`` frames.
+
+With ``span_us`` the bins divide ``[0, span_us)``, whatever events it holds. Without it they run
+from the first event to the last, inclusive.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numba import njit
+
+from datamodules.events.recording import Array, Size
+from datamodules.transforms.timeline import bin_bounds, checked
+
+
+@dataclass(frozen=True)
+class ToCountFrames:
+    """OFF and ON counts as float32, with the sensor stretched to ``frame_size``."""
+
+    sensor_size: Sequence[int]
+    time_bins: int
+    span_us: int | None = None
+    frame_size: Size | None = None
+
+    def __call__(self, events: Array) -> Array:
+        events = checked(events, self.sensor_size)
+        frames, columns, rows = _canvas(
+            self.sensor_size, self.frame_size, self.time_bins, 2, np.float32
+        )
+        _count(events, bin_bounds(events, self.time_bins, self.span_us), columns, rows, frames)
+        return frames
+
+
+@dataclass(frozen=True)
+class ToBinaryFrames:
+    """Whether each pixel had any event, as uint8: GaitSpike's input without LIR."""
+
+    sensor_size: Sequence[int]
+    time_bins: int
+    span_us: int | None = None
+    frame_size: Size | None = None
+
+    def __call__(self, events: Array) -> Array:
+        events = checked(events, self.sensor_size)
+        frames, columns, rows = _canvas(
+            self.sensor_size, self.frame_size, self.time_bins, 1, np.uint8
+        )
+        _mark(events, bin_bounds(events, self.time_bins, self.span_us), columns, rows, frames)
+        return frames
+
+
+@dataclass(frozen=True)
+class FrameDifference:
+    """The absolute difference of successive frames. The first has an empty one before it."""
+
+    def __call__(self, frames: Array) -> Array:
+        signed = frames.astype(np.int64) if frames.dtype.kind in "bu" else frames
+        difference = signed.copy()
+        difference[1:] -= signed[:-1]
+        return np.asarray(np.abs(difference, out=difference), frames.dtype)
+
+
+def _canvas(
+    sensor_size: Sequence[int], frame_size: Size | None, time_bins: int, channels: int, dtype: type
+) -> tuple[Array, Array, Array]:
+    """Empty frames, and the frame column and row of each sensor column and row."""
+    width, height = frame_size or sensor_size[:2]
+    columns, rows = (
+        np.arange(before) * after // before
+        for before, after in zip(sensor_size, (width, height), strict=False)
+    )
+    return (
+        np.zeros((max(time_bins, 0), channels, height, width), dtype),
+        columns.astype(np.uint32),
+        rows.astype(np.uint32),
+    )
+
+
+@njit(cache=True)
+def _count(events: Array, bounds: Array, columns: Array, rows: Array, frames: Array) -> None:
+    for step, frame in enumerate(frames):
+        for event in events[bounds[step] : bounds[step + 1]]:
+            frame[
+                np.uint32(event.p > 0), rows[np.uint32(event.y)], columns[np.uint32(event.x)]
+            ] += 1
+
+
+@njit(cache=True)
+def _mark(events: Array, bounds: Array, columns: Array, rows: Array, frames: Array) -> None:
+    for step, frame in enumerate(frames):
+        for event in events[bounds[step] : bounds[step + 1]]:
+            frame[0, rows[np.uint32(event.y)], columns[np.uint32(event.x)]] = 1

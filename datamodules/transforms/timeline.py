@@ -1,0 +1,54 @@
+"""What the compiled transforms rely on: events on the sensor and in order, and their time bins."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from numba import njit
+
+from datamodules.errors import require
+from datamodules.events.recording import Array, in_time_order
+
+
+def checked(events: Array, sensor_size: Sequence[int]) -> Array:
+    """The events in order of time. Compiled code checks no bounds, so this does."""
+    width, height = sensor_size[:2]
+    on_sensor, in_order = _survey(events, width, height)
+    require(on_sensor, f"some events are off the {width}x{height} sensor")
+    return events if in_order else in_time_order(events)
+
+
+def bin_bounds(events: Array, time_bins: int, span_us: int | None) -> Array:
+    """Where each of the equal bins of ``[0, span_us)`` starts in ``events``, and the last ends.
+
+    Without ``span_us`` the bins run from the first event to the last, inclusive.
+    """
+    require(time_bins > 0, f"time_bins must be above 0, not {time_bins}")
+    start = 0
+    if span_us is None:
+        start = int(events["t"][0]) if len(events) else 0
+        span_us = int(events["t"][-1]) - start + 1 if len(events) else 1
+    return positions_of(events, start - (-np.arange(time_bins + 1) * span_us // time_bins))
+
+
+@njit(cache=True)
+def positions_of(events: Array, times: Array) -> Array:
+    """``np.searchsorted`` on the time field, without copying it."""
+    positions = np.empty(len(times), np.int64)
+    for index, time in enumerate(times):
+        low, high = 0, len(events)
+        while low < high:
+            middle = (low + high) // 2
+            low, high = (middle + 1, high) if events[middle].t < time else (low, middle)
+        positions[index] = low
+    return positions
+
+
+@njit(cache=True)
+def _survey(events: Array, width: int, height: int) -> tuple[bool, bool]:
+    on_sensor = in_order = True
+    previous = events[0].t if len(events) else 0
+    for event in events:
+        on_sensor &= (event.x >= 0) & (event.x < width) & (event.y >= 0) & (event.y < height)
+        in_order &= event.t >= previous
+        previous = event.t
+    return on_sensor, in_order

@@ -1,0 +1,42 @@
+"""A stretch of time cut out of a recording."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from datamodules.events.recording import Array, as_records, in_time_order
+from datamodules.transforms.timeline import positions_of
+
+
+@dataclass(frozen=True)
+class Window:
+    """Keep ``span_us`` of the events, with time counted from the window's start.
+
+    Args:
+        position: From 0, which starts at the first event, to 1, which ends at the last.
+            None draws it from ``rng`` at each call. Shorter recordings are kept whole.
+    """
+
+    span_us: int
+    position: float | None = 0.5
+    rng: np.random.Generator | None = None
+
+    def __call__(self, events: Array) -> Array:
+        if not len(events):
+            return events.copy()
+        events = in_time_order(events)
+        first, last = int(events["t"][0]), int(events["t"][-1])
+        position = (
+            np.random.default_rng(self.rng).random() if self.position is None else self.position
+        )
+        return cut(
+            events, first + round(position * max(0, last + 1 - first - self.span_us)), self.span_us
+        )
+
+
+def cut(events: Array, start_us: int, span_us: int) -> Array:
+    """The ordered events within ``span_us`` of ``start_us``, with time counted from there."""
+    begin, end = positions_of(events, np.array([start_us, start_us + span_us]))
+    window = as_records(events[begin:end]).copy().view(events.dtype)
+    window["t"] -= start_us
+    return window

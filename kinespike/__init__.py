@@ -1,0 +1,1 @@
+"""What a person calls: the command line, runs, sweeps, reports, recognisers and export."""

@@ -1,0 +1,133 @@
+"""Checkpoints that are whole or absent, say what they hold, and never run code when loaded."""
+
+import io
+import pickle
+from pathlib import Path
+from typing import Any
+
+import torch
+from lightning.pytorch.plugins import TorchCheckpointIO
+
+from datamodules.atomic import replacing
+from datamodules.errors import InputError, listed, require
+
+FORMAT_VERSION = 1
+KEY = "kinespike"
+OWN_PACKAGES = {"model": "lightning_modules.", "data": "datamodules."}
+
+
+def save(content: dict[str, Any], path: Path) -> None:
+    buffer = io.BytesIO()  # torch's own writer reports a full disk obscurely
+    torch.save(content, buffer)
+    try:
+        with replacing(path) as file:
+            file.write(buffer.getbuffer())
+    except OSError as error:
+        raise InputError(
+            f"could not write {path}: {error.strerror}. Whatever was there before is intact"
+        ) from error
+
+
+def load(path: str | Path, what: str) -> Any:
+    """Tensors and plain data alone, on the CPU."""
+    require(Path(path).is_file(), f"there is no {what} at {path}")
+    try:
+        return torch.load(path, map_location="cpu", weights_only=True)
+    except pickle.UnpicklingError:
+        raise InputError(
+            f"{path} is not a kinespike {what}: it is damaged, or holds Python objects, which are never loaded"
+        ) from None
+    except Exception as error:
+        raise InputError(f"{path} is not a kinespike {what}, or is truncated") from error
+
+
+def read_checkpoint(path: str | Path) -> dict[str, Any]:
+    """Lightning's checkpoint, whose `KEY` holds format_version, config, classes, time_bins and preprocessing."""
+    checkpoint: dict[str, Any] = load(path, "checkpoint")
+    require(
+        isinstance(checkpoint, dict) and KEY in checkpoint and "state_dict" in checkpoint,
+        f"{path} is not a kinespike checkpoint",
+    )
+    version = checkpoint[KEY]["format_version"]
+    require(
+        version <= FORMAT_VERSION,
+        f"{path} has format version {version}, which needs a newer kinespike",
+    )
+    return checkpoint
+
+
+def trusted_config(checkpoint: dict[str, Any]) -> dict[str, Any]:
+    """The saved settings, without any class that is not ours: naming a class imports it."""
+    saved = checkpoint[KEY]["config"]
+    config = {
+        name: saved[name]
+        for name in ("seed_everything", "energy", "spike_rates", "health")
+        if name in saved
+    }
+    for name, package in OWN_PACKAGES.items():
+        if saved[name]["class_path"].startswith(package):
+            config[name] = {
+                "class_path": saved[name]["class_path"],
+                "init_args": saved[name]["init_args"],
+            }
+    config["trainer"] = {
+        name: value for name, value in saved["trainer"].items() if name in _PORTABLE_TRAINER_OPTIONS
+    }
+    require(
+        not _names_code(
+            [
+                part.get("init_args", part) if isinstance(part, dict) else part
+                for part in config.values()
+            ]
+        ),
+        "the checkpoint's settings name code to run, which is never loaded",
+    )
+    return config
+
+
+_PORTABLE_TRAINER_OPTIONS = {
+    "max_epochs", "max_steps", "check_val_every_n_epoch", "accumulate_grad_batches",
+    "gradient_clip_val", "gradient_clip_algorithm", "limit_train_batches",
+}  # fmt: skip
+
+
+def _names_code(value: Any) -> bool:
+    if isinstance(value, dict):
+        return "class_path" in value or _names_code(list(value.values()))
+    if isinstance(value, list | tuple):
+        return any(map(_names_code, value))
+    return isinstance(value, str) and ("${" in value or "class_path" in value)
+
+
+def check_weights_fit(
+    checkpoint: dict[str, Any], model: torch.nn.Module, config: dict[str, Any]
+) -> None:
+    """Refuse, by name, the options under which the saved weights mean nothing."""
+    saved, current = (
+        {name: tensor.shape for name, tensor in state.items()}
+        for state in (checkpoint["state_dict"], model.state_dict())
+    )
+    before = checkpoint[KEY]["config"]["model"]
+    require(
+        before["class_path"] == config["model"]["class_path"],
+        f"the checkpoint is of {before['class_path']}, not of {config['model']['class_path']}",
+    )
+    changed = [
+        f"--{'data.preprocessing' if name == 'frame_size' else 'model'}.{name}={value} (trained with {before['init_args'][name]})"
+        for name, value in config["model"]["init_args"].items()
+        if before["init_args"].get(name, value) != value
+        and name in ("neuron", "channels", "beta", "frame_size")
+    ]
+    require(
+        saved == current, f"the checkpoint's weights do not fit {listed(changed) or 'this model'}"
+    )
+
+
+class AtomicCheckpointIO(TorchCheckpointIO):
+    def save_checkpoint(
+        self, checkpoint: dict[str, Any], path: Any, storage_options: Any = None
+    ) -> None:
+        save(checkpoint, Path(path))
+
+    def load_checkpoint(self, path: Any, *_: Any, **__: Any) -> dict[str, Any]:
+        return read_checkpoint(path)

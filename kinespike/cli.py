@@ -1,0 +1,77 @@
+"""The command line. Commands are imported only when called, so that help is instant."""
+
+import logging
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+
+from datamodules.errors import InputError
+
+TRAINING_COMMANDS = {
+    "fit": "train a model, then test the checkpoint that validation chose",
+    "validate": "score a checkpoint on the validation split",
+    "test": "score a checkpoint on the test split",
+    "predict": "label, or embed, a folder of unlabelled recordings",
+}
+OTHER_COMMANDS = {
+    "demo": "train and test both models on simulated people",
+    "inspect": "say what a recording or a dataset holds, and draw it",
+    "convert": "turn video, image sequences or a whole tree of them into events",
+    "sweep": "run a W&B sweep file on this machine, with no account",
+    "ablate": "make one of the papers' tables, over several seeds",
+    "enroll": "make a recogniser from a checkpoint and a few examples of each name",
+    "recognize": "label recordings, or a long stream, with a recogniser",
+    "export": "write a trained network as NIR",
+}
+USAGE = "\n".join(
+    [
+        "usage: kinespike COMMAND [options]      (in a clone also: python train.py COMMAND)",
+        "",
+        "Recognise gestures and people from event cameras with spiking networks.",
+        "",
+        *(
+            f"  {name:10} {purpose}"
+            for name, purpose in (TRAINING_COMMANDS | OTHER_COMMANDS).items()
+        ),
+        "",
+        "Each command has its own --help. Start with: kinespike demo",
+    ]
+)
+USAGE_ERROR, INTERRUPTED = 2, 130
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    command, *options = (sys.argv[1:] if arguments is None else arguments) or ["--help"]
+    _show_messages()
+    try:
+        if command in ("-h", "--help"):
+            print(USAGE)
+        elif command in TRAINING_COMMANDS:
+            import_module("kinespike.training").train(command, options)
+        elif command in OTHER_COMMANDS:
+            import_module(f"kinespike.commands.{command}").main(options)
+        else:
+            raise InputError(
+                f"there is no command {command!r}; choose from {', '.join(TRAINING_COMMANDS | OTHER_COMMANDS)}"
+            )
+    except BrokenPipeError:
+        sys.exit(INTERRUPTED)
+    except (InputError, OSError) as error:
+        print("error:", " ".join(str(error).splitlines()), file=sys.stderr)
+        sys.exit(USAGE_ERROR)
+    except KeyboardInterrupt:
+        sys.exit(INTERRUPTED)
+
+
+class _Stderr(logging.Handler):
+    """Looks ``sys.stderr`` up each time, since progress bars replace it."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        print(record.getMessage(), file=sys.stderr)
+
+
+def _show_messages() -> None:
+    for package in ("kinespike", "datamodules", "lightning_modules"):
+        logger = logging.getLogger(package)
+        logger.handlers, logger.propagate = [_Stderr()], False
+        logger.setLevel(logging.INFO)

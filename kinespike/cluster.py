@@ -1,0 +1,30 @@
+"""Trainer settings that make several ranks, and being killed, safe."""
+
+from typing import Any
+
+from lightning.fabric.plugins import CheckpointIO, ClusterEnvironment
+from lightning.fabric.plugins.environments import SLURMEnvironment, TorchElasticEnvironment
+
+from kinespike.checkpoints import AtomicCheckpointIO
+
+
+def as_list(value: Any) -> list[Any]:
+    return (
+        list(value)
+        if isinstance(value, list)
+        else []
+        if value is None or isinstance(value, bool)
+        else [value]
+    )
+
+
+def trainer_options(options: Any) -> dict[str, Any]:
+    plugins = as_list(options.plugins)
+    if not any(isinstance(plugin, CheckpointIO) for plugin in plugins):
+        plugins.append(AtomicCheckpointIO())
+    under_srun = SLURMEnvironment.detect() and not TorchElasticEnvironment.detect()
+    if under_srun and not any(isinstance(plugin, ClusterEnvironment) for plugin in plugins):
+        # Lightning's own requeue saves in the middle of an epoch, which cannot resume exactly.
+        plugins.append(SLURMEnvironment(auto_requeue=False))
+    # The block's norm always spans the ranks, and the samplers share out the batches themselves.
+    return {"plugins": plugins, "sync_batchnorm": False, "use_distributed_sampler": False}

@@ -1,0 +1,1 @@
+"""One module for each command other than LightningCLI's."""

@@ -1,0 +1,58 @@
+"""``kinespike enroll``."""
+
+from collections.abc import Sequence
+from dataclasses import asdict
+from pathlib import Path
+
+from datamodules.errors import require
+from datamodules.events import files
+from datamodules.events.layout import class_recordings
+from kinespike.commands.options import CommandParser, reader_options
+
+
+def main(arguments: Sequence[str]) -> None:
+    parser = CommandParser(
+        "enroll", "Without --ckpt_path, names are added to or removed from the recogniser at --out."
+    )
+    parser.add_argument(
+        "--ckpt_path", type=Path, help="best.ckpt of a finished run, to make a new recogniser from"
+    )
+    parser.add_argument(
+        "--examples",
+        type=Path,
+        help="a folder of <name>/<recording>, with one to five for each name",
+    )
+    parser.add_argument("--out", type=Path, required=True, help="the recogniser file")
+    parser.add_argument(
+        "--remove",
+        nargs="+",
+        default=[],
+        metavar="NAME",
+        help="names to forget, before any are added",
+    )
+    parser.add_reader_options()
+    given = parser.parse_args(arguments)
+    require(given.examples or given.remove, "give --examples, or names to --remove")
+    require(
+        given.ckpt_path or given.out.exists(),
+        f"{given.out} does not exist; give --ckpt_path to make it",
+    )
+    require(
+        not (given.ckpt_path and given.out.exists()),
+        f"{given.out} exists; leave out --ckpt_path to add to it, or choose another --out",
+    )
+    examples = class_recordings(files.existing_folder(given.examples)) if given.examples else {}
+    from kinespike.recognition import Recognizer
+
+    recognizer = (
+        Recognizer.from_checkpoint(given.ckpt_path)
+        if given.ckpt_path
+        else Recognizer.load(given.out)
+    )
+    recognizer.read_options = reader_options(given, asdict(recognizer.read_options))
+    for name in given.remove:
+        recognizer.remove(name)
+    for name, paths in examples.items():
+        recognizer.enroll(name, paths)
+    recognizer.save(given.out)
+    print(f"{given.out} knows {len(recognizer.names)} names: {', '.join(recognizer.names)}")

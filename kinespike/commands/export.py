@@ -1,0 +1,110 @@
+"""``kinespike export``."""
+
+import io
+import json
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+
+from datamodules.atomic import replacing
+from datamodules.errors import InputError, require
+from kinespike.commands.options import CommandParser
+from kinespike.report.parts import Table
+from kinespike.report.tables import print_table
+
+LOIHI_BITS = 8
+
+
+def main(arguments: Sequence[str]) -> None:
+    parser = CommandParser("export", "Other options, such as --data.root, go to the two tests.")
+    parser.add_argument("--ckpt_path", type=Path, required=True, help="a checkpoint")
+    parser.add_argument("--out", type=Path, help="the .nir file; by default beside the checkpoint")
+    parser.add_argument(
+        "--weight_bits",
+        type=int,
+        choices=range(2, 17),
+        metavar="BITS",
+        help="round the exported weights to this many bits",
+    )
+    parser.add_argument(
+        "--skip_test",
+        action="store_true",
+        help="do not measure the accuracy with full and with rounded weights",
+    )
+    given, passed_on = parser.parse_known_args(arguments)
+    require(not (given.skip_test and passed_on), f"unrecognized arguments: {' '.join(passed_on)}")
+    out = given.out or given.ckpt_path.with_suffix(".nir")
+    require(
+        out.suffix == ".nir" or not out.exists(),
+        f"{out} exists and is no .nir file, so it is not overwritten",
+    )
+
+    _write_graph(given.ckpt_path, out, given.weight_bits)
+    print(f"Wrote {out}")
+    if not given.skip_test:
+        try:
+            _compare_accuracy(given.ckpt_path, given.weight_bits or LOIHI_BITS, passed_on)
+        except InputError as error:
+            raise InputError(
+                f"the graph is written, but its accuracy is not measured: {error}. --skip_test leaves that out"
+            ) from error
+
+
+def _write_graph(path: Path, out: Path, bits: int | None) -> None:
+    try:
+        import nir
+    except ImportError:
+        raise InputError(
+            'export needs nir: pip install ".[export]" in kinespike\'s folder'
+        ) from None
+    from kinespike.checkpoints import KEY, read_checkpoint
+    from kinespike.models import build_model, model_state
+    from kinespike.nir_graph import to_nir
+    from lightning_modules.spiking.folding import quantize
+
+    checkpoint = read_checkpoint(path)
+    network = build_model(model_state(checkpoint)).network
+    if bits:
+        quantize(network, bits)
+    width, height = checkpoint[KEY]["preprocessing"]["frame_size"]
+    shape = (network.get_parameter("blocks.0.conv.weight").size(1), height, width)
+    graph = to_nir(
+        network,
+        shape,
+        {
+            name: json.dumps(checkpoint[KEY][name])
+            for name in ("classes", "time_bins", "preprocessing")
+        },
+    )
+    buffer = io.BytesIO()
+    nir.write(buffer, graph)
+    with replacing(out) as file:
+        file.write(buffer.getbuffer())
+
+
+def _compare_accuracy(path: Path, bits: int, options: list[str]) -> None:
+    from kinespike.training import train
+
+    with tempfile.TemporaryDirectory() as folder:
+        common = [
+            f"--ckpt_path={path}",
+            *options,
+            "--report=false",
+            "--trainer.enable_progress_bar=false",
+        ]
+        full, rounded = (
+            train(
+                "test",
+                [*common, f"--weight_bits={value}", f"--trainer.default_root_dir={folder}/{value}"],
+                quiet=True,
+            ).metrics()
+            for value in ("null", bits)
+        )
+    names = [name for name in full if name in ("test/acc", "test/rank1") or name.endswith("shot")]
+    print_table(
+        Table(
+            "Accuracy",
+            ["", "float32 weights", f"{bits}-bit weights"],
+            [(name, f"{full[name]:.1%}", f"{rounded[name]:.1%}") for name in names],
+        )
+    )

@@ -1,0 +1,113 @@
+"""``kinespike inspect``. It never imports torch."""
+
+import json
+import statistics
+from collections import Counter
+from collections.abc import Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from datamodules.errors import InputError, listed, require
+from datamodules.events import files
+from datamodules.events.presets import options_for
+from datamodules.events.raw import ReadOptions
+from datamodules.events.reader import read_recording
+from datamodules.events.recording import Recording
+from kinespike.commands.options import CommandParser, reader_options
+
+
+def main(arguments: Sequence[str]) -> None:
+    parser = CommandParser("inspect")
+    parser.add_argument("path", type=Path, help="a recording, or a folder of them")
+    parser.add_argument("--json", action="store_true", help="print JSON")
+    parser.add_argument("--draw", type=Path, metavar="PNG", help="also draw the events, over time")
+    parser.add_reader_options()
+    given = parser.parse_args(arguments)
+    options = reader_options(given)
+
+    if given.path.is_dir() and not files.is_recording(given.path):
+        paths = files.find_recordings(given.path)
+        paths = [
+            path
+            for path in paths
+            if not path.name.endswith(("_labels.csv", "_mapping.csv"))
+            and not path.name.startswith("trials_to_")
+        ]
+        require(
+            paths,
+            f"{given.path} holds no recordings; these kinds are read: {' '.join(sorted(files.RECORDINGS))}",
+        )
+        facts = _dataset_facts(given.path, paths, options)
+    else:
+        paths, facts = [given.path], _facts(_read(given.path, options))
+        require(facts["events"], f"{given.path}: it holds no events")
+
+    print(
+        json.dumps(facts)
+        if given.json
+        else "\n".join(f"{name:14}{_words(value)}" for name, value in facts.items() if value != [])
+    )
+    problems = facts.get("problems", [])
+    require(
+        not problems,
+        f"{len(problems)} of {len(paths)} recordings cannot be used, first {''.join(problems[:1])}",
+    )
+    if given.draw:
+        from kinespike.report.drawing import draw_recordings
+
+        shown = paths[:: max(1, len(paths) // 8)][:8]
+        draw_recordings({str(path): _read(path, options) for path in shown}, given.draw)
+
+
+def _read(path: Path, options: ReadOptions) -> Recording:
+    return read_recording(path, options_for(path, options))
+
+
+def _facts(recording: Recording) -> dict[str, Any]:
+    return {
+        "events": len(recording.events),
+        "on_events": int(recording.events["p"].sum()),
+        "duration_us": recording.span_us - 1,
+        "width": recording.sensor_size[0],
+        "height": recording.sensor_size[1],
+        "assumptions": list(recording.assumptions),
+    }
+
+
+def _facts_or_problem(options: ReadOptions, path: Path) -> dict[str, Any] | str:
+    try:
+        facts = _facts(_read(path, options))
+    except InputError as error:
+        return str(error)
+    return facts if facts["events"] else f"{path}: it holds no events"
+
+
+def _dataset_facts(root: Path, paths: list[Path], options: ReadOptions) -> dict[str, Any]:
+    from datamodules.events.parallel import parallel_map
+
+    outcomes = list(parallel_map(partial(_facts_or_problem, options), paths, "Reading"))
+    read = [outcome for outcome in outcomes if isinstance(outcome, dict)]
+    summary: dict[str, Any] = {
+        "recordings": len(paths),
+        "folders": Counter(path.parent.relative_to(root).as_posix() for path in paths),
+    }
+    for name in ("events", "duration_us") if read else ():
+        values = [facts[name] for facts in read]
+        summary[name] = {
+            "least": min(values),
+            "median": statistics.median_low(values),
+            "most": max(values),
+            "total": sum(values),
+        }
+    return summary | {
+        "sensors": Counter(f"{facts['width']}x{facts['height']}" for facts in read),
+        "assumptions": sorted({note for facts in read for note in facts["assumptions"]}),
+        "problems": [outcome for outcome in outcomes if isinstance(outcome, str)],
+    }
+
+
+def _words(value: Any) -> str:
+    if isinstance(value, dict):
+        return listed((f"{name}: {count:,}" for name, count in value.items()), 30)
+    return f"\n{'':14}".join(value) if isinstance(value, list) else f"{value:,}"

@@ -1,0 +1,74 @@
+"""What the commands' parsers share."""
+
+import argparse
+import re
+from dataclasses import fields
+from typing import NoReturn, get_args
+
+from datamodules.errors import InputError
+from datamodules.events.raw import ReadOptions, TimeUnit
+from kinespike.cli import OTHER_COMMANDS
+
+
+class CommandParser(argparse.ArgumentParser):
+    def __init__(self, command: str, epilog: str | None = None) -> None:
+        purpose = OTHER_COMMANDS[command]
+        super().__init__(
+            f"kinespike {command}",
+            description=f"{purpose[0].upper()}{purpose[1:]}.",
+            epilog=epilog,
+            allow_abbrev=False,
+        )
+
+    def error(self, message: str) -> NoReturn:
+        raise InputError(f"{message}; see {self.prog} --help")
+
+    def add_reader_options(self) -> None:
+        group = self.add_argument_group("what to take as given where a file does not say")
+        group.add_argument(
+            "--columns", help="the order of unnamed columns, such as t,x,y,p; _ skips one"
+        )
+        group.add_argument(
+            "--time_unit",
+            choices=get_args(TimeUnit),
+            help="by default, whole numbers are microseconds",
+        )
+        group.add_argument(
+            "--sensor_size",
+            type=_size,
+            metavar="WxH",
+            help="by default, inferred from the coordinates",
+        )
+        group.add_argument("--fps", type=float, help="the frame rate of image sequences")
+        group.add_argument(
+            "--contrast",
+            type=float,
+            help="the step in log intensity for one event from video (0.2)",
+        )
+
+
+def reader_options(
+    given: argparse.Namespace, defaults: dict[str, object] | None = None
+) -> ReadOptions:
+    values = {field.name: getattr(given, field.name) for field in fields(ReadOptions)}
+    return ReadOptions(
+        **{
+            **(defaults or {}),
+            **{name: value for name, value in values.items() if value is not None},
+        }
+    )
+
+
+def positive(text: str) -> int:
+    if not text.isdecimal() or not int(text):
+        raise argparse.ArgumentTypeError(f"expected a whole number above 0, not {text!r}")
+    return int(text)
+
+
+def _size(text: str) -> tuple[int, int]:
+    size = re.fullmatch(r"\[?(\d+) ?[xX,] ?(\d+)\]?", text)
+    if size is None:
+        raise argparse.ArgumentTypeError(
+            f"expected a width and height such as 128x128, not {text!r}"
+        )
+    return int(size[1]), int(size[2])

@@ -1,0 +1,1 @@
+"""Self-contained HTML reports, and tables as Markdown, CSV and LaTeX."""

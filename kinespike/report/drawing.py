@@ -1,0 +1,67 @@
+"""Pictures of events and frames, on figures that need no screen."""
+
+import logging
+import warnings
+from pathlib import Path
+from typing import Any
+
+import matplotlib as mpl
+import numpy as np
+from matplotlib.figure import Figure
+
+from datamodules.errors import require
+from datamodules.events.recording import Array, Recording
+
+WIDTH_INCHES = 7.6
+COLUMNS = 8
+
+# A class named $x$ is not mathematics, and one in a script that the font lacks is no error.
+STYLE: Any = {
+    "text.parse_math": False,
+    "font.size": 8,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "legend.frameon": False,
+}
+warnings.filterwarnings("ignore", "Glyph .* missing from")
+logging.getLogger("matplotlib.font_manager").setLevel(logging.ERROR)
+
+
+def panels(rows: int, columns: int, height: float, **options: Any) -> tuple[Figure, Any]:
+    figure = Figure((WIDTH_INCHES, height), layout="constrained")
+    return figure, figure.subplots(rows, columns, squeeze=False, **options)
+
+
+@mpl.rc_context(STYLE)
+def filmstrips(strips: dict[str, Array]) -> Figure:
+    """Some frames of each ``[T, C, H, W]``: ON in red and OFF in blue, or one channel in black."""
+    figure, axes = panels(len(strips), 1, 1.2 * len(strips))
+    for axis, (title, frames) in zip(axes[:, 0], strips.items(), strict=True):
+        steps = np.unique(np.linspace(0, len(frames) - 1, COLUMNS).round().astype(int))
+        strength = np.minimum(
+            frames[steps] / (np.percentile(frames[frames > 0], 60) if frames.any() else 1), 1
+        )
+        off, on = strength[:, 0], strength[:, -1]
+        colours = 1 - np.stack(
+            [off, np.maximum(on, off) * (1 if frames.shape[1] == 1 else 0.7), on], -1
+        )
+        axis.imshow(
+            np.hstack(list(np.pad(colours, ((0, 0), (1, 1), (1, 1), (0, 0)), constant_values=0.8)))
+        )
+        axis.set_title(title, loc="left", size=8)
+        axis.set_axis_off()
+    return figure
+
+
+def draw_recordings(recordings: dict[str, Recording], path: Path) -> None:
+    from datamodules.transforms import ToCountFrames
+
+    require(
+        path.suffix.lower() in (".png", ".jpg", ".pdf", ".svg"),
+        f"--draw needs a .png, .jpg, .pdf or .svg file, not {path}",
+    )
+    strips = {
+        name: ToCountFrames(clip.sensor_size, COLUMNS, clip.span_us)(clip.events)
+        for name, clip in recordings.items()
+    }
+    filmstrips(strips).savefig(path, dpi=200)

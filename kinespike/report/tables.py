@@ -1,0 +1,70 @@
+"""Tables in the terminal and in files. Whatever a cell holds stays text."""
+
+import csv
+import io
+import re
+from collections.abc import Sequence
+from typing import Any
+
+from rich.console import Console
+from rich.table import Table as RichTable
+from rich.text import Text
+
+from kinespike.report.parts import Table
+
+_LATEX = {
+    "\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}",
+    "<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "±": r"$\pm$", "\n": " ",
+    **{mark: f"\\{mark}" for mark in "&%$#_{}[]"}, "[": "{[}", "]": "{]}",
+}  # fmt: skip
+
+
+def as_csv(header: Sequence[str], rows: Sequence[Sequence[Any]]) -> str:
+    """Text that a spreadsheet would take for a formula gets a leading apostrophe."""
+    out = io.StringIO()
+    for row in [header, *rows]:
+        csv.writer(out, lineterminator="\n").writerow(
+            f"'{cell}" if isinstance(cell, str) and re.match(r"\s*[=+\-@]|[\t\r]", cell) else cell
+            for cell in row
+        )
+    return out.getvalue()
+
+
+def as_markdown(table: Table) -> str:
+    def escape(text: Any) -> str:
+        return re.sub(r"([\\`*<>|\[\]&]|(?<!\w)_|_(?!\w))", r"\\\1", " ".join(str(text).split()))
+
+    lines = [
+        f"| {' | '.join(map(escape, row))} |"
+        for row in [table.header, ["---"] * len(table.header), *table.rows]
+    ]
+    return "\n".join([f"**{escape(table.title)}**", "", *lines, "", escape(table.note), ""])
+
+
+def as_latex(table: Table) -> str:
+    def escape(text: Any) -> str:
+        return "".join(_LATEX.get(mark, mark) for mark in str(text))
+
+    header, *rows = (" & ".join(map(escape, row)) + r" \\" for row in [table.header, *table.rows])
+    return "\n".join(
+        [
+            r"\begin{table}",
+            rf"\caption{{{escape(table.title)}. {escape(table.note)}}}",
+            rf"\begin{{tabular}}{{l{'r' * (len(table.header) - 1)}}}",
+            *(r"\hline", header, r"\hline", *rows, r"\hline"),
+            r"\end{tabular}",
+            "\\end{table}\n",
+        ]
+    )
+
+
+def print_table(table: Table) -> None:
+    shown = RichTable(title=Text(table.title))
+    for name in table.header:
+        shown.add_column(Text(name), overflow="fold")
+    for row in table.rows:
+        shown.add_row(*(Text(str(cell)) for cell in row))
+    console = Console()
+    (console if console.is_terminal else Console(width=200)).print(shown)
+    if table.note:
+        print(table.note)

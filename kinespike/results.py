@@ -1,0 +1,112 @@
+"""What a run leaves in its folder and on the screen."""
+
+import json
+from typing import Any
+
+import numpy as np
+from lightning import Trainer
+
+from datamodules.atomic import replacing, write_text
+from datamodules.base import EventDataModule
+from datamodules.batches import NONE
+from kinespike.report.page import write_page
+from kinespike.report.run import run_parts, summary_table
+from kinespike.report.tables import as_csv, print_table
+from kinespike.runs import Run
+from kinespike.tracking import flatten, run_loggers
+from lightning_modules.base import SpikingModule
+from lightning_modules.metrics import ClipCollector, Rows
+
+
+def write_results(
+    run: Run,
+    trainer: Trainer,
+    model: SpikingModule,
+    data: EventDataModule,
+    history: list[dict[str, float]],
+    draw: bool,
+) -> None:
+    """metrics.json comes last, because it marks the run as finished."""
+    description = data.describe()
+    write_text(run.folder / "data.json", json.dumps(description, indent=2) + "\n")
+    if history:
+        names = list({name: None for row in history for name in row})
+        write_text(
+            run.folder / "history.csv",
+            as_csv(names, [[row.get(name, "") for name in names] for row in history]),
+        )
+    if columns := model.findings.get("energy_by_recording"):
+        write_text(
+            run.folder / "energy.csv",
+            as_csv(list(columns), list(zip(*columns.values(), strict=True))),
+        )
+
+    parts = (
+        run_parts(
+            model.results,
+            model.findings,
+            history,
+            description,
+            data.clips("test"),
+            flatten(run.config()),
+        )
+        if draw
+        else []
+    )
+    if draw:
+        write_page(run.report, run.folder.name, _subtitle(model, data, description), parts)
+    for logger in run_loggers(trainer):
+        logger.conclude(run, model.results, parts)
+    run.finish(model.results)
+
+
+def _subtitle(model: SpikingModule, data: EventDataModule, description: dict[str, Any]) -> str:
+    simulated = " The data is simulated." if description.get("simulated") else ""
+    return f"{type(model).__name__} on {type(data).__name__}.{simulated}"
+
+
+def write_predictions(
+    run: Run, trainer: Trainer, data: EventDataModule, batches: list[Rows]
+) -> None:
+    """predictions.csv from a classifier; embeddings.npz from a few-shot model, which has no classes."""
+    collector = ClipCollector()
+    for batch in batches:
+        rows = {name: values.to(trainer.strategy.root_device) for name, values in batch.items()}
+        collector.add(rows.pop("indices"), rows)
+    rows = collector.take()
+    if not trainer.is_global_zero:
+        return
+    names = [data.unlabelled_clips.entries[index].source.name for index in rows["indices"]]
+    if "embeddings" in rows:
+        path = run.folder / "embeddings.npz"
+        with replacing(path) as file:
+            np.savez_compressed(file, files=np.array(names), embeddings=rows["embeddings"].numpy())
+    else:
+        path, classes = run.folder / "predictions.csv", data.trained_classes or []
+        labels = ["" if label == NONE else classes[label] for label in rows["predictions"].tolist()]
+        write_text(
+            path,
+            as_csv(
+                ["file", "label", "score"],
+                list(zip(names, labels, rows["scores"].tolist(), strict=True)),
+            ),
+        )
+    run.finish({"predict/recordings": len(names)})
+    print(f"{len(names)} recordings: {path}")
+
+
+def print_summary(run: Run) -> None:
+    if (table := summary_table(run.metrics())).rows:
+        description = run.data()
+        novel = (
+            f"Novel classes: {', '.join(description['novel classes'])}."
+            if description["novel classes"]
+            else ""
+        )
+        print_table(
+            table._replace(
+                title="Results on simulated data" if description.get("simulated") else "Results",
+                note=novel,
+            )
+        )
+        print(run.report if run.report.exists() else run.folder)

@@ -1,0 +1,1 @@
+"""Batches to losses and metrics. Nothing here knows of files."""

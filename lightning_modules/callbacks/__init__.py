@@ -1,0 +1,1 @@
+"""What watches a run: spike rates, energy, input ablations, health, history and checkpoints."""

@@ -1,0 +1,1 @@
+"""The spiking block, its neuron equations and its three back ends."""

@@ -1,0 +1,287 @@
+"""`fused.Kernels` on the CPU: tensors in and out of the Numba kernels, in float32."""
+
+import math
+from typing import Any, NamedTuple
+
+import numba
+import numpy as np
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+from torch.autograd.function import once_differentiable
+
+from lightning_modules.spiking import dense
+from lightning_modules.spiking.cpu import firing, moments, sparse, winograd
+from lightning_modules.spiking.cpu.lanes import LANES, Array
+from lightning_modules.spiking.cpu.sparse import Nonzeros
+from lightning_modules.spiking.layer import Firing, Gradients, Trace
+from lightning_modules.spiking.neurons import Neuron, Pool
+
+# Past this share of non-zero inputs, oneDNN's dense convolution is faster.
+MAX_DENSITY = 0.3
+# With so few input channels the dense output costs more to store than to compute.
+ALWAYS_SPARSE_CHANNELS = 3
+CACHE_LINE = 64
+
+_NO_IMAGES = np.empty((0, 0, 0, 0), np.float32)
+
+
+class Packed(NamedTuple):
+    nonzeros: Nonzeros
+    shape: torch.Size
+
+
+def compute_dtype() -> torch.dtype:
+    return torch.float32
+
+
+def pack(inputs: Tensor) -> Packed | None:
+    _workers()
+    channels = inputs.size(-1)
+    rows = inputs.detach().flatten(0, 2).flatten(1).numpy()
+    starts = np.concatenate([[0], np.cumsum(sparse.count_nonzeros(rows))])
+    if starts[-1] > MAX_DENSITY * rows.size and channels > ALWAYS_SPARSE_CHANNELS:
+        return None
+    nonzeros = _allocate_nonzeros(starts)
+    sparse.list_nonzeros(rows, channels, nonzeros)
+    return Packed(nonzeros, inputs.shape)
+
+
+def patch_gram(packed: Packed) -> Tensor:
+    _, _, height, width, channels = packed.shape
+    size = 9 * channels
+    selectors = _taps(torch.eye(size + 1, size).view(size + 1, channels, 3, 3))
+    blank = np.zeros((1, width + 2, selectors.shape[-1]), np.float32)
+    blank[..., size] = 1
+    parts = np.zeros((_workers(), *selectors.shape))
+    sparse.patch_gram(packed.nonzeros, selectors, height, parts, blank)
+
+    columns = _weight(parts, size + 1).flatten(1)
+    last = torch.cat([columns[-1], columns.new_tensor([packed.shape[:-1].numel()])])
+    return torch.cat([columns, last[:, None]], 1)
+
+
+def convolve(inputs: Tensor, packed: Packed | None, weight: Tensor) -> Tensor:
+    if packed is None:
+        return dense.convolve(inputs, weight)
+    return _SparseConvolution.apply(inputs, weight, packed)
+
+
+class _SparseConvolution(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, inputs: Tensor, weight: Tensor, packed: Packed) -> Tensor:
+        ctx.packed = packed
+        ctx.save_for_backward(weight)
+        out = _empty_images(packed.shape, _padded(len(weight)))
+        sparse.convolve(packed.nonzeros, _taps(weight), out, _strips(1, *out.shape[2:]))
+        return _clips(out, len(inputs), len(weight))
+
+    @staticmethod
+    @once_differentiable
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, Tensor, None]:
+        (weight,) = ctx.saved_tensors
+        images = _images(gradient)
+        parts = _zero_taps(weight)
+        sparse.tap_gradient(ctx.packed.nonzeros, images, parts, _strips(1, *images.shape[2:]))
+        inputs = _input_gradient(gradient, weight) if ctx.needs_input_grad[0] else None
+        return inputs, _weight(parts, len(weight)), None
+
+
+def _input_gradient(gradient: Tensor, weight: Tensor) -> Tensor:
+    out_channels, in_channels = weight.shape[:2]
+    if out_channels % LANES or in_channels % winograd.OUT_CHANNEL_STEP:
+        return dense.input_gradient(gradient, weight)
+    transform = weight.new_tensor(winograd.FILTER_TRANSFORM)
+    filters = torch.einsum("ay,bx,oiyx->aboi", transform, transform, weight.flip(2, 3))
+    out = _empty_images(gradient.shape, in_channels)
+    # The spare tile keeps the 36 planes from falling on the same cache sets.
+    scratch = [
+        weight.new_zeros(_workers(), 36, winograd.TILES + 1, n).numpy() for n in weight.shape[:2]
+    ]
+    winograd.convolve(_images(gradient), _array(filters.flatten(0, 1)), out, *scratch)
+    return _clips(out, len(gradient), in_channels)
+
+
+def channel_moments(currents: Tensor) -> tuple[Tensor, Tensor]:
+    _workers()
+    rows = torch.from_numpy(moments.row_moments(_rows(_images(currents))))
+    sums, squares = rows.sum(0, dtype=torch.float64)[:, : currents.size(-1)]
+    return sums.clone(), squares.clone()
+
+
+def add_affine(target: Tensor, currents: Tensor, scale: Tensor, shift: Tensor) -> None:
+    if target.size(-1) % LANES:
+        target.addcmul_(currents, scale).add_(shift)
+    else:
+        moments.add_affine(
+            _rows(_images(target)), _rows(_images(currents)), _array(scale), _array(shift)
+        )
+
+
+def forward(
+    source: Any,
+    weight: Tensor | None,
+    scale: Tensor,
+    shift: Tensor,
+    decay: Tensor,
+    neuron: Neuron,
+    pool: Pool,
+    traced: bool,
+) -> tuple[Firing, Trace]:
+    clips, steps, height, width, _ = source.shape
+    channels = _padded(len(shift))
+    rows = height // pool.side
+    shape = (clips * steps, rows, width // pool.side, channels)
+    output = _empty(shape)
+    record = firing.Record(
+        excess=_empty(shape) if traced else _NO_IMAGES,
+        flags=np.empty(shape if traced else _NO_IMAGES.shape, np.uint8),
+        sensitivity=_empty(shape) if traced and neuron.learns_decay else _NO_IMAGES,
+    )
+    spike_counts = np.zeros((clips * rows, channels), np.float32)
+    firing.forward(
+        *_currents_or_nonzeros(source),
+        _NO_IMAGES if weight is None else _taps(weight),
+        _array(torch.stack([scale, shift])),
+        _constants(source.shape, decay, neuron, pool),
+        output,
+        record,
+        spike_counts,
+        _strips(pool.side, width, channels),
+    )
+    counts = torch.from_numpy(spike_counts).long().view(clips, rows, -1).sum(1)[:, : len(shift)]
+    return Firing(_clips(output, clips, len(shift)), counts), Trace(*map(torch.from_numpy, record))
+
+
+def backward(
+    gradient: Tensor,
+    trace: Trace,
+    source: Any,
+    weight: Tensor | None,
+    scale: Tensor,
+    decay: Tensor,
+    neuron: Neuron,
+    pool: Pool,
+    wants_inputs: bool,
+    wants_scale: bool,
+) -> Gradients:
+    clips, _, height, width, _ = source.shape
+    channels = _padded(len(scale))
+    currents = _empty_images(source.shape, channels) if wants_inputs else _NO_IMAGES
+    currents[:, height // pool.side * pool.side :] = 0
+    taps = _NO_IMAGES[None] if weight is None else _zero_taps(weight)
+    parts = np.zeros((clips * gradient.size(2), 3, channels), np.float32)
+    firing.backward(
+        _images(gradient),
+        firing.Record(*(tensor.numpy() for tensor in trace)),
+        *_currents_or_nonzeros(source if wants_scale or weight is not None else source[:0]),
+        _array(scale if weight is None else torch.ones_like(scale)),
+        _constants(source.shape, decay, neuron, pool),
+        currents,
+        taps,
+        parts,
+        _strips(pool.side, width, channels),
+    )
+    by_scale, by_shift, decays = torch.from_numpy(parts).sum(0)[:, : len(scale)]
+    by_decay = decays.sum() if neuron.learns_decay else None
+    by_inputs = _clips(currents, clips, len(scale)) if wants_inputs else None
+    if weight is None:
+        return Gradients(by_inputs, None, by_scale, by_shift, by_decay)
+    if by_inputs is not None:
+        by_inputs = _input_gradient(by_inputs, weight)
+    return Gradients(by_inputs, _weight(taps, len(weight)), None, by_shift, by_decay)
+
+
+def _constants(shape: torch.Size, decay: Tensor, neuron: Neuron, pool: Pool) -> firing.Constants:
+    return firing.Constants(
+        decay=np.float32(decay.item()),
+        threshold=np.float32(neuron.threshold),
+        subtracts=neuron.subtracts,
+        analog=neuron.analog,
+        sigmoid=neuron.surrogate == "sigmoid",
+        learns_decay=neuron.learns_decay,
+        pools_before=pool is Pool.BEFORE_NEURON,
+        pools_after=pool is Pool.AFTER_NEURON,
+        steps=shape[1],
+        height=shape[2],
+    )
+
+
+def _workers() -> int:
+    """Make Numba follow ``torch.set_num_threads``."""
+    threads = torch.get_num_threads()
+    workers = min(threads, numba.config.NUMBA_NUM_THREADS)
+    numba.set_num_threads(workers)
+    if torch.get_num_threads() != threads:  # Numba's start resets the OpenMP pool that both share
+        torch.set_num_threads(threads)
+    return workers
+
+
+def _allocate_nonzeros(starts: Array) -> Nonzeros:
+    count = starts[-1]
+    return Nonzeros(
+        starts, np.empty(count, np.uint16), np.empty(count, np.uint16), np.empty(count, np.float32)
+    )
+
+
+def _currents_or_nonzeros(source: Tensor | Packed) -> tuple[Array, Nonzeros]:
+    if isinstance(source, Packed):
+        return _NO_IMAGES, source.nonzeros
+    return _images(source), _allocate_nonzeros(np.zeros(1, np.int64))
+
+
+def _padded(channels: int) -> int:
+    return channels + -channels % LANES
+
+
+def _array(tensor: Tensor) -> Array:
+    """A view for the kernels; a copy if the channels need padding to whole vectors."""
+    missing = -tensor.size(-1) % LANES
+    return (F.pad(tensor, (0, missing)) if missing else tensor).detach().contiguous().numpy()
+
+
+def _images(clips: Tensor) -> Array:
+    return _array(clips.flatten(0, 1))
+
+
+def _rows(images: Array) -> Array:
+    return images.reshape(-1, *images.shape[2:])
+
+
+def _clips(images: Array, clips: int, channels: int) -> Tensor:
+    return torch.from_numpy(
+        images.reshape(clips, -1, *images.shape[1:])[..., :channels]
+    ).contiguous()
+
+
+def _empty_images(shape: torch.Size, channels: int) -> Array:
+    return _empty((shape[0] * shape[1], shape[2], shape[3], channels))
+
+
+def _empty(shape: tuple[int, ...]) -> Array:
+    """Floats that start on a cache line. NumPy's memory, unlike PyTorch's, comes in huge pages."""
+    size = math.prod(shape)
+    floats = np.empty(size + CACHE_LINE // 4, np.float32)
+    start = -floats.ctypes.data % CACHE_LINE // 4
+    return floats[start : start + size].reshape(shape)
+
+
+def _strips(rows: int, width: int, channels: int) -> Array:
+    return torch.zeros(_workers(), rows, width + 2, channels, dtype=torch.float32).numpy()
+
+
+def _taps(weight: Tensor) -> Array:
+    return _array(weight.flip(3).permute(1, 2, 3, 0))
+
+
+def _zero_taps(weight: Tensor) -> Array:
+    return torch.zeros(
+        _workers(), weight.size(1), 3, 3, _padded(len(weight)), dtype=torch.float32
+    ).numpy()
+
+
+def _weight(tap_parts: Array, channels: int) -> Tensor:
+    """The workers' taps, summed and laid out as PyTorch's filters."""
+    return (
+        torch.from_numpy(tap_parts).sum(0)[..., :channels].permute(3, 0, 1, 2).flip(3).contiguous()
+    )

@@ -1,0 +1,27 @@
+"""PyTorch's own 3x3 convolution on channels-last clips, run once over all time steps."""
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+
+def convolve(inputs: Tensor, weight: Tensor) -> Tensor:
+    images = F.conv2d(_as_images(inputs), _like_images(weight, inputs), padding=1)
+    return _as_clips(images, inputs)
+
+
+def input_gradient(gradient: Tensor, weight: Tensor) -> Tensor:
+    """The gradient of `convolve`'s input, given that of its output."""
+    return convolve(gradient, weight.transpose(0, 1).flip(2, 3))
+
+
+def _as_images(clips: Tensor) -> Tensor:
+    return clips.flatten(0, 1).permute(0, 3, 1, 2)
+
+
+def _as_clips(images: Tensor, like: Tensor) -> Tensor:
+    return images.permute(0, 2, 3, 1).unflatten(0, like.shape[:2]).contiguous()
+
+
+def _like_images(weight: Tensor, clips: Tensor) -> Tensor:
+    return weight.to(clips.dtype).contiguous(memory_format=torch.channels_last)

@@ -1,0 +1,239 @@
+"""Neuron and pool over all time steps, forward and backward, with the membranes in registers.
+
+With ``C_IN`` above 0 the kernels also convolve, where cuDNN is poor for want of channels: the 4x4
+window under a pool times four shifted copies of the filters is a matrix product, and so is the
+filters' gradient.
+"""
+
+import math
+
+import triton
+import triton.language as tl
+
+from lightning_modules.spiking import neurons
+from lightning_modules.spiking.gpu.tiles import locate, offsets, window, window_filter_offsets
+
+SIGMOID_SLOPE = tl.constexpr(neurons.SIGMOID_SLOPE)
+PI_SQUARED = tl.constexpr(math.pi**2)
+BEFORE = tl.constexpr(int(neurons.Pool.BEFORE_NEURON))
+AFTER = tl.constexpr(int(neurons.Pool.AFTER_NEURON))
+# Programs add to one of this many copies of each sum, to keep atomic additions apart.
+SLOTS = tl.constexpr(64)
+
+
+@triton.jit
+def _charge(
+    membrane, sensitivity, current, decay, THRESHOLD: tl.constexpr, SUBTRACTS: tl.constexpr
+):
+    """The next membrane, and its derivative by the decay."""
+    fired = membrane > THRESHOLD
+    if SUBTRACTS:
+        reset = tl.where(fired, THRESHOLD, 0.0)
+    else:
+        reset = 0.0
+        membrane = tl.where(fired, 0.0, membrane)
+        sensitivity = tl.where(fired, 0.0, sensitivity)
+    return decay * membrane + current - reset, membrane + decay * sensitivity
+
+
+@triton.jit
+def _emit(excess, ANALOG: tl.constexpr):
+    return tl.maximum(excess, 0.0) if ANALOG else (excess > 0).to(tl.float32)
+
+
+@triton.jit
+def _slope(excess, ANALOG: tl.constexpr, SIGMOID: tl.constexpr):
+    if ANALOG:
+        slope = (excess > 0).to(tl.float32)
+    elif SIGMOID:
+        tail = tl.exp(-tl.abs(excess) * SIGMOID_SLOPE)
+        slope = tail * SIGMOID_SLOPE / ((1 + tail) * (1 + tail))
+    else:
+        slope = 1 / (1 + excess * excess * PI_SQUARED)
+    return slope
+
+
+@triton.jit
+def _first_largest(a, b, c, d):
+    best = tl.maximum(tl.maximum(a, b), tl.maximum(c, d))
+    return tl.where(a == best, 0, tl.where(b == best, 1, tl.where(c == best, 2, 3)))
+
+
+@triton.jit
+def _pick(winner, values):
+    return tl.where(
+        winner == 0,
+        values[0],
+        tl.where(winner == 1, values[1], tl.where(winner == 2, values[2], values[3])),
+    )
+
+
+@triton.jit(do_not_specialize=["steps", "size"])
+def forward(
+    source, weight, scale, shift, decay,
+    output, excesses, flags, sensitivities, spike_counts,
+    steps, size,
+    H: tl.constexpr, W: tl.constexpr, C: tl.constexpr, C_IN: tl.constexpr, POOL: tl.constexpr,
+    THRESHOLD: tl.constexpr, SUBTRACTS: tl.constexpr, ANALOG: tl.constexpr, SIGMOID: tl.constexpr,
+    LEARNS_DECAY: tl.constexpr, PIXELS: tl.constexpr, CHANNELS: tl.constexpr, DEPTH: tl.constexpr,
+    PRECISION: tl.constexpr, TRACED: tl.constexpr,
+):  # fmt: skip
+    SIDE: tl.constexpr = 1 if POOL == 0 else 2
+    NEURONS: tl.constexpr = 4 if POOL == AFTER else 1
+    ROWS: tl.constexpr = H // SIDE
+    COLUMNS: tl.constexpr = W // SIDE
+    pixels = tl.program_id(0) * PIXELS + tl.arange(0, PIXELS)
+    channels = tl.program_id(1) * CHANNELS + tl.arange(0, CHANNELS)
+    valid = (pixels < size)[:, None] & (channels < C)[None, :]
+    clip, y, x = locate(pixels, ROWS, COLUMNS)
+    out = offsets(clip * steps, y, x, channels, ROWS, COLUMNS, C)
+    factor = tl.load(scale + channels, channels < C, 0.0)[None, :]
+    bias = tl.load(shift + channels, channels < C, 0.0)[None, :]
+    keep = tl.load(decay)
+
+    if C_IN > 0:
+        at, inside = window(clip * steps, SIDE * y, SIDE * x, pixels < size, H, W, C_IN, DEPTH)
+        filters = ()
+        for q in tl.static_range(SIDE * SIDE):
+            taps, used = window_filter_offsets(q, channels, C, C_IN, DEPTH)
+            filters += (tl.load(weight + taps, used, 0.0).to(source.dtype.element_ty),)
+    else:
+        at = offsets(clip * steps, SIDE * y, SIDE * x, channels, H, W, C)
+
+    zero = tl.zeros((PIXELS, CHANNELS), tl.float32)
+    membranes = (zero,) * NEURONS
+    derivatives = (zero,) * NEURONS
+    spikes = tl.zeros((PIXELS, CHANNELS), tl.int32)
+    for step in tl.range(steps, num_stages=3):
+        time = tl.cast(step, tl.int64)
+        if C_IN > 0:
+            patch = tl.load(source + time * (H * W * C_IN) + at, inside, 0.0)
+        currents = ()
+        for q in tl.static_range(SIDE * SIDE):
+            if C_IN > 0:
+                current = tl.dot(patch, filters[q], input_precision=PRECISION)
+            else:
+                current = tl.load(
+                    source + time * (H * W * C) + at + (q // 2 * W + q % 2) * C, valid, 0.0
+                )
+            currents += (current.to(tl.float32) * factor + bias,)
+
+        winner = tl.zeros((PIXELS, CHANNELS), tl.int32)
+        if POOL == BEFORE:
+            winner = _first_largest(currents[0], currents[1], currents[2], currents[3])
+            currents = (_pick(winner, currents),)
+
+        fired = tl.zeros((PIXELS, CHANNELS), tl.int32)
+        next_membranes, next_derivatives, ranks = (), (), ()
+        for q in tl.static_range(NEURONS):
+            membrane, derivative = _charge(
+                membranes[q], derivatives[q], currents[q], keep, THRESHOLD, SUBTRACTS
+            )
+            next_membranes += (membrane,)
+            next_derivatives += (derivative,)
+            ranks += (_emit(membrane - THRESHOLD, ANALOG),)
+            fired += (membrane > THRESHOLD).to(tl.int32) << q
+            spikes += (membrane > THRESHOLD).to(tl.int32)
+        membranes, derivatives = next_membranes, next_derivatives
+
+        if POOL == AFTER:
+            winner = _first_largest(ranks[0], ranks[1], ranks[2], ranks[3])
+            excess, sensitivity = _pick(winner, membranes) - THRESHOLD, _pick(winner, derivatives)
+        else:
+            excess, sensitivity = membranes[0] - THRESHOLD, derivatives[0]
+
+        here = time * (ROWS * COLUMNS * C) + out
+        tl.store(output + here, _emit(excess, ANALOG), valid)
+        if TRACED:
+            tl.store(excesses + here, excess, valid)
+            tl.store(flags + here, (fired + (16 << winner)).to(tl.uint8), valid)
+            if LEARNS_DECAY:
+                tl.store(sensitivities + here, sensitivity, valid)
+    tl.store(spike_counts + offsets(clip, y, x, channels, ROWS, COLUMNS, C), spikes, valid)
+
+
+@triton.jit(do_not_specialize=["steps", "size"])
+def backward(
+    gradient, excesses, flags, sensitivities, source, scale, decay,
+    source_gradient, weight_gradients, sums,
+    steps, size,
+    H: tl.constexpr, W: tl.constexpr, C: tl.constexpr, C_IN: tl.constexpr, POOL: tl.constexpr,
+    THRESHOLD: tl.constexpr, SUBTRACTS: tl.constexpr, ANALOG: tl.constexpr, SIGMOID: tl.constexpr,
+    LEARNS_DECAY: tl.constexpr, PIXELS: tl.constexpr, CHANNELS: tl.constexpr, DEPTH: tl.constexpr,
+    PRECISION: tl.constexpr, WANTS_SCALE: tl.constexpr,
+):  # fmt: skip
+    """Fills the currents' gradient or else the filters', and ``sums`` for scale, shift and decay."""
+    SIDE: tl.constexpr = 1 if POOL == 0 else 2
+    NEURONS: tl.constexpr = 4 if POOL == AFTER else 1
+    ROWS: tl.constexpr = H // SIDE
+    COLUMNS: tl.constexpr = W // SIDE
+    pixels = tl.program_id(0) * PIXELS + tl.arange(0, PIXELS)
+    channels = tl.program_id(1) * CHANNELS + tl.arange(0, CHANNELS)
+    valid = (pixels < size)[:, None] & (channels < C)[None, :]
+    clip, y, x = locate(pixels, ROWS, COLUMNS)
+    out = offsets(clip * steps, y, x, channels, ROWS, COLUMNS, C)
+    factor = tl.load(scale + channels, channels < C, 0.0)[None, :]
+    keep = tl.load(decay)
+
+    if C_IN > 0:
+        at, inside = window(clip * steps, SIDE * y, SIDE * x, pixels < size, H, W, C_IN, DEPTH)
+        by_filters = (tl.zeros((DEPTH, CHANNELS), tl.float32),) * (SIDE * SIDE)
+    else:
+        at = offsets(clip * steps, SIDE * y, SIDE * x, channels, H, W, C)
+
+    zero = tl.zeros((PIXELS, CHANNELS), tl.float32)
+    carries = (zero,) * NEURONS
+    by_scale, by_shift, by_decay = zero, zero, zero
+    for step in tl.range(steps, num_stages=3):
+        time = tl.cast(steps - 1 - step, tl.int64)
+        here = time * (ROWS * COLUMNS * C) + out
+        bits = tl.load(flags + here, valid, 0).to(tl.int32)
+        excess = tl.load(excesses + here, valid, 0.0).to(tl.float32)
+        direct = tl.load(gradient + here, valid, 0.0).to(tl.float32) * _slope(
+            excess, ANALOG, SIGMOID
+        )
+        if LEARNS_DECAY:
+            by_decay += direct * tl.load(sensitivities + here, valid, 0.0).to(tl.float32)
+
+        next_carries = ()
+        for q in tl.static_range(NEURONS):
+            later = carries[q] if SUBTRACTS else tl.where(bits & (1 << q) != 0, 0.0, carries[q])
+            own = tl.where(bits & (16 << q) != 0, direct, 0.0) if POOL == AFTER else direct
+            next_carries += (own + keep * later,)
+            by_shift += next_carries[q]
+        carries = next_carries
+
+        if C_IN > 0:
+            patch = tl.trans(tl.load(source + time * (H * W * C_IN) + at, inside, 0.0))
+            next_filters = ()
+        for q in tl.static_range(SIDE * SIDE):
+            share = (
+                carries[q] if POOL == AFTER else tl.where(bits & (16 << q) != 0, carries[0], 0.0)
+            )
+            if C_IN > 0:
+                next_filters += (
+                    tl.dot(patch, share.to(patch.dtype), by_filters[q], input_precision=PRECISION),
+                )
+            else:
+                position = time * (H * W * C) + at + (q // 2 * W + q % 2) * C
+                tl.store(source_gradient + position, share * factor, valid)
+                if WANTS_SCALE:
+                    by_scale += share * tl.load(source + position, valid, 0.0).to(tl.float32)
+        if C_IN > 0:
+            by_filters = next_filters
+
+    slot = tl.program_id(0) % SLOTS
+    totals = (by_scale, by_shift, by_decay)
+    for index in tl.static_range(3):
+        tl.atomic_add(
+            sums + (slot * 3 + index) * C + channels,
+            tl.sum(totals[index], 0),
+            channels < C,
+            sem="relaxed",
+        )
+    if C_IN > 0:
+        for q in tl.static_range(SIDE * SIDE):
+            taps, used = window_filter_offsets(q, channels, C, C_IN, DEPTH)
+            tl.atomic_add(
+                weight_gradients + slot * (C * C_IN * 9) + taps, by_filters[q], used, sem="relaxed"
+            )

@@ -1,0 +1,48 @@
+"""What a back end is given, and what it gives back."""
+
+from typing import NamedTuple
+
+from torch import Tensor
+
+from lightning_modules.spiking.neurons import Neuron, Pool
+from lightning_modules.spiking.norm import BatchNorm
+
+
+class Layer(NamedTuple):
+    """A block's current parameters. Without ``weight``, the input is already the current."""
+
+    weight: Tensor | None  # [C, C_in, 3, 3]
+    bias: Tensor | None
+    norm: BatchNorm | None
+    neuron: Neuron
+    decay: Tensor
+    gain: Tensor
+    pool: Pool
+
+
+class Firing(NamedTuple):
+    """A layer's answer."""
+
+    output: Tensor  # [B, T, H, W, C], after pooling
+    spike_counts: Tensor  # [B, C], over all steps and all neurons that reach the output
+
+
+class Trace(NamedTuple):
+    """All that a fused backward pass needs: one entry for each output, not for each neuron."""
+
+    # The pool's winner's membrane minus the threshold, which keeps its sign in half precision.
+    excess: Tensor
+    # Bit q: the pool's neuron q fired. Bit 4 + q: position q won the pool.
+    flags: Tensor
+    # The derivative of ``excess`` by the decay, carried forward in time. Empty unless it is learnt.
+    sensitivity: Tensor
+
+
+class Gradients(NamedTuple):
+    """A fused backward pass's answer, in the order of the forward pass's arguments."""
+
+    inputs: Tensor | None
+    weight: Tensor | None
+    scale: Tensor | None
+    shift: Tensor
+    decay: Tensor | None

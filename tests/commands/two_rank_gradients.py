@@ -1,0 +1,51 @@
+"""Under torchrun: each rank's DDP gradients against those of the joined batch in one process."""
+
+import copy
+import os
+
+import torch
+import torch.distributed as dist
+from torch.nn.parallel import DistributedDataParallel
+
+from lightning_modules.networks.gait import GaitNetwork
+from lightning_modules.networks.gesture import GestureNetwork
+from lightning_modules.spiking.neurons import NEURONS
+
+
+def step(network, frames, weights):
+    output = network(frames)
+    embeddings = output if isinstance(output, torch.Tensor) else output.spikes.mean(1)
+    (embeddings.flatten(1)[:, :3] * weights).sum(1).mean().add(
+        embeddings.square().mean()
+    ).backward()
+    return [*(parameter.grad for parameter in network.parameters()), *network.buffers()]
+
+
+if __name__ == "__main__":
+    torch.manual_seed(0)
+    cases = [
+        (GestureNetwork([8, 16], NEURONS["plif"], backend), 2) for backend in ("auto", "snntorch")
+    ]
+    cases.append((GaitNetwork((12, 12), [8, 16], 3, NEURONS["gaitspike"]), 1))
+    batches = [
+        ((torch.rand(4, 5, channels, 12, 12) < 0.3).float(), torch.randn(4, 3))
+        for _, channels in cases
+    ]
+    joined = [
+        step(copy.deepcopy(network), *batch)
+        for (network, _), batch in zip(cases, batches, strict=True)
+    ]
+
+    dist.init_process_group("gloo")
+    own = slice(int(os.environ["RANK"]), None, 2)
+    for (network, _), (frames, weights), expected in zip(cases, batches, joined, strict=True):
+        assert expected[0].any()
+        torch.testing.assert_close(
+            step(DistributedDataParallel(network), frames[own], weights[own]),
+            expected,
+            rtol=1e-3,
+            atol=1e-6,
+        )
+    print("gradients agree", flush=True)
+    dist.barrier()
+    dist.destroy_process_group()

@@ -1,0 +1,119 @@
+import shutil
+
+import numpy as np
+import pytest
+import torch
+
+from datamodules.catalogue import labels_of
+from datamodules.errors import InputError
+from datamodules.folder import FolderFewShot, FolderIdentity
+from datamodules.preprocessing import GesturePreprocessing
+from datamodules.sampling import BatchKey, BatchKeys
+from tests import trees
+
+
+def few_shot(root, **options):
+    return FolderFewShot(
+        **{"root": str(root), "n_way": 3, "test_way": 3, "n_shot": 2, "n_query": 3, **options}
+    )
+
+
+def test_an_episode_has_distinct_classes_and_clips(gestures):
+    data = few_shot(gestures, time_bins=5)
+    episodes = data.training_batches(seed=0, ranks=1)
+    for number in range(30):
+        indices, _ = episodes.draw(BatchKey(0, number))
+        labels = np.array(episodes.clips.labels)[indices].reshape(3, 5)
+        assert len(set(indices)) == 15
+        assert (labels == labels[:, :1]).all()
+        assert len(set(labels[:, 0])) == 3
+    episode = episodes[BatchKey(0, 0)]
+    assert (episode.fast.shape, episode.slow.shape) == ((15, 5, 2, 128, 128), (15, 3, 2, 128, 128))
+
+
+def test_both_streams_see_the_same_random_window(gestures):
+    episodes = few_shot(
+        gestures,
+        time_bins=4,
+        preprocessing=GesturePreprocessing(window_ms=200, frame_difference=False),
+    ).training_batches(0, 1)
+    episode = episodes[BatchKey(1, 2)]
+    assert episode.fast.any()
+    assert torch.equal(episode.fast.unflatten(1, (2, 2)).sum(2), episode.slow)
+    assert len(set(episodes.draw(BatchKey(1, 2))[1])) == 15
+
+
+def test_episodes_depend_on_seed_epoch_and_number_alone(gestures):
+    def drawn(seed, epoch, number):
+        np.random.seed(number + 99)
+        return tuple(few_shot(gestures).training_batches(seed, 1).draw(BatchKey(epoch, number))[0])
+
+    assert drawn(1, 2, 3) == drawn(1, 2, 3)
+    assert len({drawn(1, 2, 3), drawn(0, 2, 3), drawn(1, 0, 3), drawn(1, 2, 0)}) == 4
+
+
+def test_ranks_take_different_batches_and_equally_many():
+    samplers = [BatchKeys(7, rank, 3) for rank in range(3)]
+    for sampler in samplers:
+        sampler.set_epoch(4)
+    assert [len(list(sampler)) for sampler in samplers] == [3, 3, 3]
+    assert sorted(key for sampler in samplers for key in sampler) == [
+        (4, number) for number in range(9)
+    ]
+
+
+@pytest.mark.parametrize("ranks", [1, 2, 3])
+def test_an_epoch_shows_every_clip(ranks, walkers):
+    batches = FolderIdentity(root=str(walkers), batch_size=4, time_bins=1).training_batches(
+        0, ranks
+    )
+    epochs = [
+        [batches[BatchKey(epoch, number)].indices.tolist() for number in range(len(batches))]
+        for epoch in range(2)
+    ]
+    seen = [index for batch in epochs[0] for index in batch]
+    assert set(seen) == set(range(25))
+    assert len(seen) < 25 + ranks
+    assert all(0 < len(batch) <= 4 for batch in epochs[0])
+    assert epochs[0] != epochs[1]
+
+
+def test_novel_classes_and_held_out_clips_stay_apart(gestures):
+    train, val, test = few_shot(gestures, novel_classes=["c0", "C2", "c4"]).splits.values()
+    assert labels_of(train) == labels_of(val) == ["c1", "c3", "c5"]
+    assert labels_of(test) == ["c0", "c2", "c4"]
+    assert len({entry.source for entry in train + val + test}) == len(train + val + test) == 54
+
+
+def test_classes_found_only_under_test_are_the_novel_ones(gestures, tmp_path):
+    for kind in range(6):
+        shutil.copytree(
+            gestures / f"c{kind}", tmp_path / ("Train" if kind < 3 else "TEST") / f"c{kind}"
+        )
+    assert labels_of(few_shot(tmp_path).splits["test"]) == ["c3", "c4", "c5"]
+
+
+def test_a_copied_clip_does_not_leak(walkers, tmp_path):
+    root = shutil.copytree(walkers, tmp_path / "copy")
+    shutil.copy(root / "test/c0/1.npz", root / "train/c0/leak.npz")
+    data = FolderIdentity(root=str(root))
+    assert not any("leak" in entry.source.name for split in data.splits.values() for entry in split)
+    assert "leak.npz: a copy of" in data.skipped[0]
+    shutil.copy(root / "test/c0/1.npz", root / "train/c1/mislabelled.npz")
+    with pytest.raises(InputError, match="different classes"):
+        FolderIdentity(root=str(root)).setup("fit")
+
+
+def test_a_folder_without_splits_is_split_by_class(tmp_path):
+    trees.litter(trees.class_folders(tmp_path, classes=2, clips=10))
+    assert [len(split) for split in FolderIdentity(root=str(tmp_path)).splits.values()] == [
+        14,
+        2,
+        4,
+    ]
+
+
+def test_every_t_shares_one_store_and_gets_its_own_frames(walkers):
+    modules = [FolderIdentity(root=str(walkers), time_bins=bins) for bins in (3, 7)]
+    assert [next(iter(module.test_dataloader())).frames.size(1) for module in modules] == [3, 7]
+    assert modules[0].store.path == modules[1].store.path

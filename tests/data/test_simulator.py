@@ -1,0 +1,71 @@
+import numpy as np
+import pytest
+
+from datamodules.simulator.body import LEFT, RIGHT, Person
+from datamodules.simulator.clips import SimulatedGesture, SimulatedWalk
+from datamodules.simulator.gestures import GESTURES, perform
+from datamodules.simulator.walking import walk
+from datamodules.transforms import SpatialDensityFilter
+
+PERSON, TIMES = Person.numbered(3, seed=0), np.linspace(0, 4, 400)
+
+
+def test_clips_follow_their_seed():
+    first, again, other = (
+        SimulatedGesture(gesture="air_drums", person=1, seed=seed).read().events.tolist()
+        for seed in (0, 0, 1)
+    )
+    assert first == again != other
+
+
+@pytest.mark.parametrize("gesture", GESTURES)
+def test_bones_keep_their_length(gesture):
+    pose = perform(gesture, PERSON, TIMES, np.random.default_rng(0))
+    for side, (elbow, hand) in pose.arms.items():
+        for bone in (elbow - PERSON.shoulder(pose.neck, side), hand - elbow):
+            assert np.linalg.norm(bone, axis=1) == pytest.approx(PERSON.arm / 2)
+
+
+@pytest.mark.parametrize(("side", "name"), [(RIGHT, "right"), (LEFT, "left")])
+def test_clockwise_is_as_the_performer_sees_it(side, name):
+    for turn, sign in (("clockwise", -1), ("counter_clockwise", 1)):
+        _, hand = perform(f"{name}_arm_{turn}", PERSON, TIMES, np.random.default_rng(0)).arms[side]
+        angle = np.unwrap(
+            np.arctan2(hand[:, 1] - hand[:, 1].mean(), hand[:, 0].mean() - hand[:, 0])
+        )
+        assert sign * (angle[-1] - angle[0]) > 4 * np.pi
+
+
+def test_the_right_hand_is_on_the_pictures_left():
+    right, left = (
+        np.median(SimulatedGesture(gesture=f"{side}_hand_wave", person=0).read().events["x"])
+        for side in ("right", "left")
+    )
+    assert right < 56 < 72 < left
+
+
+def test_a_walker_keeps_a_foot_on_the_ground_at_a_human_speed():
+    pose = walk(PERSON, TIMES, np.random.default_rng(0))
+    assert np.min(
+        [joint[:, 1] for leg in pose.legs.values() for joint in leg], axis=0
+    ) == pytest.approx(0.04)
+    assert 0.7 < np.ptp(pose.pelvis[:, 2]) / 4 < 2.2
+
+
+@pytest.mark.parametrize("condition", ["nm", "bg", "cl"])
+def test_the_view_sets_the_direction(condition):
+    for view, low, high in ((90, 40, 128), (270, -128, -40), (0, -15, 15)):
+        x = SimulatedWalk(person=2, view=view, condition=condition).read().events["x"]
+        assert low < np.median(x[-len(x) // 10 :]) - np.median(x[: len(x) // 10]) < high
+
+
+def test_background_noise_is_as_in_dvs128_gesture():
+    clips = [
+        SimulatedGesture(gesture="right_hand_wave", person=person).read().events
+        for person in range(8)
+    ]
+    isolated = [
+        len(events) - len(SpatialDensityFilter((128, 128), 3, 1, 20_000)(events))
+        for events in clips
+    ]
+    assert 0.01 < np.mean(isolated) / 128**2 < 0.035

@@ -1,0 +1,48 @@
+"""Compiles, for real GPUs, every kernel that the two networks would launch. Prints each one."""
+
+import sys
+
+import torch
+import triton
+from triton.backends.compiler import GPUTarget
+from triton.compiler import ASTSource
+from triton.runtime.jit import mangle_type
+
+from lightning_modules.networks.gait import GaitNetwork
+from lightning_modules.networks.gesture import GestureNetwork
+from lightning_modules.spiking import block
+from lightning_modules.spiking.gpu import backend
+from lightning_modules.spiking.neurons import NEURONS
+
+
+def compile_instead(kernel, grid, *arguments, **constants):
+    given = dict(zip(kernel.arg_names, arguments, strict=False))
+    constants |= {name: None for name, value in given.items() if value is None}
+    signature = {
+        name: "constexpr" if name in constants else mangle_type(given[name])
+        for name in kernel.arg_names
+    }
+    compiled = triton.compile(
+        ASTSource(kernel, signature, constants), GPUTarget("cuda", int(sys.argv[1]), 32)
+    )
+    assert compiled.asm["cubin"]
+    assert compiled.metadata.shared <= 99 * 1024, (
+        "too much shared memory for the smallest of these GPUs"
+    )
+    print(kernel.__name__)
+
+
+if __name__ == "__main__":
+    backend._launch = compile_instead
+    block._kernels_for = lambda device: backend
+    for dtype, neuron in (
+        (torch.float32, "plif"),
+        (torch.bfloat16, "lif"),
+        (torch.float16, "liaf"),
+    ):
+        backend.compute_dtype = lambda dtype=dtype: dtype
+        GestureNetwork([64, 64], NEURONS[neuron])(torch.zeros(2, 2, 2, 16, 16)).sum().backward()
+        if dtype != torch.float16:
+            GaitNetwork((14, 18), [16, 32], 20, NEURONS["gaitspike"])(
+                torch.zeros(2, 2, 1, 18, 14)
+            ).spikes.sum().backward()
