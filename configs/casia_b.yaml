@@ -5,5 +5,8 @@ model:
     channels: [8, 16, 24]
 data:
   class_path: datamodules.casia_b.CasiaB
+  init_args:
+    preprocessing:
+      frame_size: [120, 160]
 trainer:
   max_epochs: 100

@@ -5,5 +5,6 @@ model:
 data:
   init_args:
     time_bins: 32
+    val_fraction: 0 # a small set has no clip to spare; sweeps need --data.val_fraction 0.1
 trainer:
   max_steps: 300

@@ -36,7 +36,8 @@ class EventDataModule(LightningDataModule, ABC):
     novel_classes: list[str] | None = None
     """Classes that training and validation never see."""
     val_fraction: float = 0.1
-    """The share of the training people, or else of each class's clips, held out for validation."""
+    """The share of training people, or else of each class, to validate on. At 0 the last
+    checkpoint is tested."""
     split_seed: int = 0
     """Seeds the splits, which --seed_everything leaves alone."""
     num_workers: int | None = None
@@ -45,13 +46,11 @@ class EventDataModule(LightningDataModule, ABC):
     def __post_init__(self) -> None:
         super().__init__()
         require_positive("data", time_bins=self.time_bins, batch_size=self.batch_size)
-        require(
-            0 < self.val_fraction < 1,
-            f"--data.val_fraction must be between 0 and 1, not {self.val_fraction}",
-        )
+        require(0 <= self.val_fraction < 1, "--data.val_fraction must be from 0 to under 1")
         require((self.num_workers or 0) >= 0, "--data.num_workers cannot be negative")
         self.trained_classes: list[str] | None = None
         self.skipped: list[str] = []
+        self._epochs_done = 0
 
     @abstractmethod
     def catalogue(self) -> list[Entry]:
@@ -177,6 +176,8 @@ class EventDataModule(LightningDataModule, ABC):
 
     def setup(self, stage: str) -> None:
         """Any rank may come first: the store's lock lets one prepare it while the others wait."""
+        if stage == "validate":
+            require(self.splits["val"], "there are no validation clips; see --data.val_fraction")
         if stage != "predict":
             self.check(stage)
 
@@ -186,8 +187,8 @@ class EventDataModule(LightningDataModule, ABC):
             self.training_batches(seed, self.trainer.world_size if self.trainer else 1)
         )
 
-    def val_dataloader(self) -> DataLoader[Any]:
-        return self.ordered_loader(self.clips("val"))
+    def val_dataloader(self) -> DataLoader[Any] | list[Any]:
+        return self.ordered_loader(self.clips("val")) if self.splits["val"] else []
 
     def test_dataloader(self) -> DataLoader[Any]:
         return self.ordered_loader(self.clips("test"))
@@ -201,9 +202,9 @@ class EventDataModule(LightningDataModule, ABC):
     def _loader(self, batches: Batches) -> DataLoader[Any]:
         keys, on_gpu, devices = BatchKeys(len(batches)), False, 1
         if trainer := self.trainer:
-            keys = BatchKeys(
-                len(batches), trainer.global_rank, trainer.world_size, trainer.current_epoch
-            )
+            # On resuming, workers start before Lightning has restored the epoch.
+            epoch = self._epochs_done
+            keys = BatchKeys(len(batches), trainer.global_rank, trainer.world_size, epoch)
             on_gpu, devices = trainer.strategy.root_device.type == "cuda", trainer.num_devices
         workers = self.num_workers
         if workers is None:
@@ -223,7 +224,9 @@ class EventDataModule(LightningDataModule, ABC):
         )
 
     def state_dict(self) -> dict[str, Any]:
+        progress = self.trainer.fit_loop.epoch_progress.current if self.trainer else None
         return {
+            "epochs_done": progress.processed if progress else 0,
             "classes": self.classes[: self.n_classes],
             "time_bins": self.time_bins,
             "preprocessing": self.fitted_preprocessing().as_dict(),
@@ -231,6 +234,7 @@ class EventDataModule(LightningDataModule, ABC):
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
         """Take on what training fixed and no option says: the order of classes, and the sensor."""
+        self._epochs_done = state_dict["epochs_done"]
         if self.trained_classes != state_dict["classes"]:
             self.trained_classes = list(state_dict["classes"])
             for derived in ("splits", "classes"):

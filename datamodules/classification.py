@@ -38,7 +38,7 @@ class ClassificationDataModule(EventDataModule, ABC):
             train, test = hold_out(train, self.test_fraction, 1, "test", self.split_seed)
         gallery = [replace(entry, gallery=True) for entry in train if entry.label in novel]
         train = [entry for entry in train if entry.label not in novel]
-        if not val:
+        if not val and self.val_fraction:
             train, val = hold_out(train, self.val_fraction, 1, "val", self.split_seed)
         return {"train": train, "val": val, "test": test + gallery}
 
@@ -56,7 +56,7 @@ class ClassificationDataModule(EventDataModule, ABC):
                 f"the checkpoint was trained on {listed(missing)}, which the data lacks",
             )
         require(
-            stage == "test" or val,
+            stage == "test" or val or not self.val_fraction,
             "no class has a clip to spare for validation: each needs at least 2 besides its test clips",
         )
         require(

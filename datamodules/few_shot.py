@@ -30,7 +30,8 @@ class FewShotDataModule(EventDataModule, ABC):
     batch_size: int = 16
     """Clips in a validation or test batch."""
     val_fraction: float = 0.15
-    """The share of the training people, or else of each class's clips, held out for validation."""
+    """The share of training people, or else of each class, to validate on. At 0 the last
+    checkpoint is tested."""
     n_way: int = 5
     """Classes in a training episode."""
     n_shot: int = 5
@@ -67,7 +68,7 @@ class FewShotDataModule(EventDataModule, ABC):
         base = [entry for entry in entries if entry.label not in novel]
         train = [entry for entry in base if entry.split in ("train", None)]
         val = [entry for entry in base if entry.split == "val"]
-        if not val:
+        if not val and self.val_fraction:
             train, val = hold_out(train, self.val_fraction, MIN_VAL_CLIPS, "val", self.split_seed)
         test = [
             entry for entry in entries if entry.label in novel and entry.split in ("test", None)
@@ -109,7 +110,7 @@ class FewShotDataModule(EventDataModule, ABC):
                 self.n_shot + self.n_query,
                 "--data.n_shot + --data.n_query",
             )
-        if stage != "test":
+        if stage != "test" and (self.val_fraction or self.splits["val"]):
             self._check("val", "base", 2, "n_way", MIN_VAL_CLIPS, "validation")
         if stage != "validate":
             self._check(

@@ -1,6 +1,5 @@
 """Each paper's way from a recording to frames. Checkpoints and recognisers store these."""
 
-from abc import ABC, abstractmethod
 from dataclasses import asdict, dataclass, replace
 from typing import Any, Self
 
@@ -22,7 +21,7 @@ CENTRE = 0.5
 
 
 @dataclass(frozen=True, kw_only=True)
-class Preprocessing(ABC):
+class Preprocessing:
     """What both papers' preprocessing shares.
 
     Args:
@@ -71,13 +70,13 @@ class Preprocessing(ABC):
     def clean(self, recording: Recording) -> Recording:
         return recording
 
-    @abstractmethod
     def frames(self, recording: Recording, time_bins: int) -> Array:
         """Bin a selected, clean recording."""
+        raise NotImplementedError
 
-    @abstractmethod
     def stages(self) -> list[str]:
         """The switches that are on, in the order in which they act."""
+        raise NotImplementedError
 
     def without(self, *stages: str) -> Self:
         switches: dict[str, Any] = dict.fromkeys(stages, False)

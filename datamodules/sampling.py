@@ -123,7 +123,7 @@ class OrderedBatches(Batches):
 class ShuffledBatches(Batches):
     """Every clip once an epoch, in a new order and a new window.
 
-    The last step's clips are shared out evenly, so that no rank gets an empty batch.
+    The last step is filled up from the first: a batch of a few clips would jolt the optimiser.
     """
 
     clips: ClipSet
@@ -137,8 +137,9 @@ class ShuffledBatches(Batches):
     def __getitem__(self, key: BatchKey) -> Clips:
         rng = np.random.default_rng([self.seed, key.epoch])
         order, positions = rng.permutation(len(self.clips)), rng.random(len(self.clips))
-        order = np.resize(order, math.ceil(len(order) / self.ranks) * self.ranks)
         step, rank = divmod(key.number, self.ranks)
-        joined = self.batch_size * self.ranks
-        indices = order[step * joined : (step + 1) * joined][rank :: self.ranks]
+        joined = min(self.batch_size, math.ceil(len(order) / self.ranks)) * self.ranks
+        indices = order.take(
+            np.arange(step * joined + rank, (step + 1) * joined, self.ranks), mode="wrap"
+        )
         return self.clips.batch(indices, positions[indices])

@@ -1,12 +1,21 @@
 """The training commands' options before LightningCLI sees them, and its complaints after."""
 
+import difflib
 import json
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
+from datamodules.errors import InputError
 from kinespike.configs import find_config
 
 CONFIG = "--config="
+
+_TYPE_WORDS = {
+    "int": "a whole number",
+    "float": "a number",
+    "bool": "true or false",
+    "str": "text, in quotes",
+}
 
 
 def with_config_paths(arguments: Sequence[str]) -> list[str]:
@@ -49,6 +58,38 @@ def last_value(arguments: Sequence[str], name: str) -> str | None:
     return values[-1] if values else None
 
 
-def one_line(complaint: str) -> str:
-    """jsonargparse explains a wrong value with a tree of every type that it tried."""
-    return " ".join(complaint.split())
+def one_line(error: BaseException, option_names: Iterable[str] = ()) -> str:
+    """jsonargparse buries what is wrong in a tree of every type that it tried."""
+    cause: BaseException | None = error
+    while cause is not None:
+        if isinstance(cause, InputError):
+            return str(cause)
+        cause = cause.__cause__ or cause.__context__
+
+    text = " ".join(str(error).split())
+    path = re.findall(r'Parser key "([\w.]+)"', text)
+    if unknown := re.search(
+        r"Option '([\w.]+)' is not accepted|unrecognized arguments: -*([^=\s]+)", text
+    ):
+        name = ".".join([*path, unknown[1] or unknown[2]]).replace("init_args.", "")
+        endings = {option.rsplit(".", 1)[-1]: option for option in option_names}
+        similar = map(
+            endings.get, difflib.get_close_matches(name.rsplit(".", 1)[-1], endings, 1, 0.75)
+        )
+        return f"there is no option --{name}" + "".join(
+            f"; did you mean --{near}?" for near in similar
+        )
+    if re.search(r"Not a valid subclass|required: \w+\.(data|model)", text):
+        return "name an experiment first, such as --config gesture or --config folder_identity"
+    if missing := re.search(r"arguments are required: (\w+)", text):
+        return f"--{'.'.join([*path, missing[1]])} is needed"
+    expected = re.search(r"Expected an? (?:<class '(\w+)'>|typing.Literal\[(.*?)\]|([^.]*))", text)
+    given = re.search(r"(?:Got|Given) value: (.*?)(?: - Expected| Given value|$)", text)
+    if path and expected and given:
+        wanted = (
+            f"one of {expected[2]}" if expected[2] else _TYPE_WORDS.get(expected[1], expected[3])
+        )
+        return f"--{'.'.join(path)} must be {wanted or expected[1]}, not {given[1][:80]}"
+    return re.split(
+        r" - Expected a <class 'NoneType'>| Given value type", text.split("Errors: - ")[-1]
+    )[0][:400]

@@ -22,6 +22,11 @@ class Recorder(Checkpoint):
         self.best: dict[str, float] = {}
         self._validation: dict[str, float] = {}
 
+    def on_train_start(self, trainer: Trainer, module: Any) -> None:
+        # With max_steps set, Lightning takes every checkpoint for one from within an epoch, and
+        # would spend an epoch on the no batches that are left of it.
+        trainer.fit_loop.epoch_loop.restarting = False
+
     def on_validation_end(self, trainer: Trainer, module: Any) -> None:
         if not trainer.sanity_checking:
             self._validation = {
@@ -48,6 +53,8 @@ class Recorder(Checkpoint):
         trainer.save_checkpoint(self.run.last, weights_only=False)
 
     def on_save_checkpoint(self, trainer: Trainer, module: Any, checkpoint: dict[str, Any]) -> None:
+        for progress in checkpoint["loops"]["fit_loop"]["epoch_progress"].values():
+            progress["completed"] = progress["processed"]
         checkpoint[checkpoints.KEY] = {
             "format_version": checkpoints.FORMAT_VERSION,
             "config": self.config,

@@ -3,6 +3,7 @@
 import itertools
 import json
 import time
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -40,6 +41,13 @@ class Run:
                 continue
             return run
         raise AssertionError
+
+    def release(self) -> None:
+        """Give up a folder that was claimed and never used."""
+        if self.config_path.exists() and not self.config_path.stat().st_size:
+            self.config_path.unlink()
+            with suppress(OSError):
+                self.folder.rmdir()
 
     @classmethod
     def holding(cls, checkpoint: Path) -> "Run | None":

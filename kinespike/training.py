@@ -5,6 +5,7 @@ import logging
 import os
 import shutil
 import warnings
+from argparse import ArgumentError
 from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import asdict
@@ -12,9 +13,12 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 import yaml
+from jsonargparse import set_parsing_settings
 from lightning import Trainer
+from lightning.fabric.utilities.exceptions import MisconfigurationException
 from lightning.fabric.utilities.rank_zero import rank_zero_only
 from lightning.pytorch.cli import LightningArgumentParser, LightningCLI
+from omegaconf.errors import OmegaConfBaseException
 
 from datamodules.atomic import write_text
 from datamodules.base import EventDataModule
@@ -73,8 +77,15 @@ def train(command: str, arguments: Sequence[str], quiet: bool = False) -> Run:
 
 
 class Parser(LightningArgumentParser):
+    def __init__(self, *arguments: Any, **options: Any) -> None:
+        # "omegaconf+" resolves references last, so that they follow the command line's values.
+        set_parsing_settings(omegaconf_absolute_to_relative_paths=True)
+        super().__init__(
+            *arguments, **{"parser_mode": "omegaconf+", "allow_abbrev": False, **options}
+        )
+
     def error(self, message: str, ex: Exception | None = None) -> NoReturn:
-        raise InputError(message)
+        raise ArgumentError(None, message) from ex
 
 
 class KinespikeCLI(LightningCLI):
@@ -98,11 +109,7 @@ class KinespikeCLI(LightningCLI):
             trainer_defaults=TRAINER_DEFAULTS,
             seed_everything_default=0,
             parser_class=Parser,
-            parser_kwargs={
-                "prog": "kinespike",
-                "parser_mode": "omegaconf+",
-                command: {"parser_mode": "omegaconf+"},
-            },
+            parser_kwargs={"prog": "kinespike"},
             auto_configure_optimizers=False,
             load_from_checkpoint_support=False,
             args=arguments,
@@ -160,8 +167,19 @@ class KinespikeCLI(LightningCLI):
     def _parse(self, parser: LightningArgumentParser, arguments: list[str]) -> Any:
         try:
             return parser.parse_args([self.command, *arguments])
-        except InputError as error:
-            raise InputError(one_line(str(error))) from None
+        except OmegaConfBaseException as error:
+            raise InputError(str(error).splitlines()[0]) from None
+        except ArgumentError as error:
+            raise InputError(one_line(error, self._option_names(parser, arguments))) from None
+
+    def _option_names(self, parser: LightningArgumentParser, arguments: list[str]) -> list[str]:
+        """The options of the experiment that the configs name, to suggest in place of a typo."""
+        configs = [argument for argument in arguments if argument.startswith(CONFIG)][:1]
+        try:
+            config = parser.parse_args([self.command, *configs], _skip_validation=True)
+        except ArgumentError:
+            return []
+        return [name.replace("init_args.", "") for name in config[self.command].keys()]  # noqa: SIM118
 
     def _parse_ckpt_path(self) -> None:
         """LightningCLI would let the checkpoint's hyperparameters silently beat the options."""
@@ -175,6 +193,15 @@ class KinespikeCLI(LightningCLI):
         )
         if wanted not in (None, "last", "best"):
             return Path(str(wanted)).expanduser()
+        if (
+            self.command != "fit"
+            and wanted is None
+            and not any(
+                word.startswith(("-h", "--help", CONFIG, "--print")) or ".help" in word
+                for word in arguments
+            )
+        ):
+            raise InputError(f"{self.command} needs --ckpt_path")
         if wanted is None or folder is None:
             self.config = self._parse(parser, arguments)
             wanted, folder = self._options.ckpt_path, self._options.trainer.default_root_dir
@@ -213,7 +240,7 @@ class KinespikeCLI(LightningCLI):
         try:
             self.config_init = self.parser.instantiate_classes(self.config)
         except ValueError as error:
-            raise InputError(one_line(str(error))) from error
+            raise InputError(one_line(error)) from error
         self.datamodule, self.model = (
             self._ready(self._get(self.config_init, "data")),
             self._get(self.config_init, "model"),
@@ -233,7 +260,11 @@ class KinespikeCLI(LightningCLI):
             checkpoints.check_weights_fit(self.checkpoint, self.model, settings)
         self.run_folder = self._choose_run()
         self.recorder = Recorder(self.run_folder, settings)
-        self.trainer = self._make_trainer()
+        try:
+            self.trainer = self._make_trainer()
+        except (ValueError, MisconfigurationException) as error:
+            self.run_folder.release()
+            raise InputError(f"--trainer: {one_line(error)}") from error
         if _is_first_rank():
             self._locks.callback(self.run_folder.hold().release)
             self._options.trainer.default_root_dir = str(self.run_folder.folder)

@@ -7,8 +7,6 @@ from hypothesis import settings
 from tests import trees
 from tests.running import FEW_SHOT, IDENTITY, fit
 
-if not torch.cuda.is_available():
-    os.environ["TRITON_INTERPRET"] = "1"
 os.environ |= {"OMP_NUM_THREADS": "1", "WANDB_MODE": "offline", "WANDB_ERROR_REPORTING": "false"}
 torch.set_num_threads(1)
 

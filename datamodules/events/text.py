@@ -128,7 +128,7 @@ class _Parser:
 
     def _parse(self, block: str, lines: list[str], line_number: int) -> Array:
         try:
-            return self._load(lines, whole=not any(mark in block for mark in ".eE"))
+            return self._load(lines, whole=not any(mark in block for mark in ".eEnN"))
         except ValueError:
             lines = [self._tidy(line) for line in lines]
         try:

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from filelock import FileLock
 
 from datamodules.atomic import write_text
@@ -133,6 +134,11 @@ class Sweep:
         engine = _engine()
         with self.lock():
             proposals = self.proposals()
+            for trial in self.trials():
+                require(
+                    not trial.run.finished or self.metric in trial.run.metrics(),
+                    f"the trials log no {self.metric}; is --data.val_fraction above 0?",
+                )
             if self.count and len(proposals) >= self.count:
                 return False
             so_far = [
@@ -148,6 +154,7 @@ class Sweep:
                 )
                 for proposal, trial in zip(proposals, self.trials(), strict=True)
             ]
+            np.random.seed(len(proposals))  # the engine draws from the global generator
             try:
                 with warnings.catch_warnings(action="ignore"):
                     suggestion = engine.next_run(self.definition, so_far)

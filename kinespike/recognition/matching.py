@@ -1,6 +1,6 @@
 """Comparing an embedding with the enrolled ones, and deciding that it is none of them."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -48,24 +48,25 @@ def nearest(embedding: Tensor, prototypes: Tensor, by_angle: bool) -> int:
 
 @torch.no_grad()
 def calibrate(embed: Callable[[Tensor], Tensor], train: ClipSet, val: ClipSet) -> Calibration:
-    """Score validation clips against prototypes made of training clips of their class."""
+    """Score validation clips against prototypes made of training clips of their class.
+
+    A run without validation has to make do with other training clips.
+    """
     rng = np.random.default_rng(0)
 
     def embed_some(clips: ClipSet, label: int, count: int) -> Tensor:
-        indices: Sequence[int] = rng.permutation(np.flatnonzero(np.asarray(clips.labels) == label))[
-            :count
-        ].tolist()
-        return (
-            embed(clips.frames([clips.recording(index) for index in indices], clips.time_bins))
-            .float()
-            .cpu()
-        )
+        indices = rng.permutation(np.flatnonzero(np.asarray(clips.labels) == label))[:count]
+        frames = (clips.frames([clips.recording(index)], clips.time_bins) for index in indices)
+        return torch.cat([embed(clip).float().cpu() for clip in frames])
 
-    labels = rng.permutation(sorted(set(val.labels) & set(train.labels)))[:CALIBRATION_CLASSES]
-    groups = [
-        (embed_some(train, label, 2 * MOST_SHOTS), embed_some(val, label, CALIBRATION_QUERIES))
-        for label in labels
-    ]
+    groups = []
+    for label in rng.permutation(sorted(set((val or train).labels)))[:CALIBRATION_CLASSES]:
+        examples = embed_some(train, label, 2 * MOST_SHOTS)
+        if val:
+            groups.append((examples, embed_some(val, label, CALIBRATION_QUERIES)))
+        else:
+            spared = max(1, len(examples) // 3)
+            groups.append((examples[spared:] if len(examples) > 1 else examples, examples[:spared]))
     uncalibrated = Calibration(
         torch.stack([torch.cat(group).mean(0) for group in groups]).mean(0), []
     )

@@ -36,7 +36,7 @@ def arm(attempt):
     if attempt % 3:
         Recorder.on_train_batch_start = on_batch
     else:
-        Recorder.on_train_start = lambda *_: setattr(os, "fsync", die_in_a_save)
+        Recorder.on_fit_start = lambda *_: setattr(os, "fsync", die_in_a_save)
 
 
 if __name__ == "__main__":

@@ -2,6 +2,7 @@ import csv
 import json
 import sys
 from pathlib import Path
+from unittest.mock import Mock
 
 import pytest
 import yaml
@@ -50,7 +51,9 @@ def test_the_agents_command_line_changes_t(tmp_path, monkeypatch):
 
     definition, launched = read_yaml(FOLDER / "sweeps" / "time_bins.yaml"), []
     monkeypatch.setattr(
-        wandb_agent, "AgentProcess", lambda command, env, **_: launched.append((command, env))
+        wandb_agent,
+        "AgentProcess",
+        lambda command, env, **_: launched.append((command, env)) or Mock(),
     )
     monkeypatch.setenv("WANDB_DIR", str(tmp_path))
     monkeypatch.setenv("WANDB_SWEEP_ID", "local")

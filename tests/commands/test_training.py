@@ -228,7 +228,7 @@ def test_demo_ends_on_a_table_that_says_simulated(capsys):
             {"trainer": {"max_epochs": 1, "limit_train_batches": 2}, "ablation": {"enabled": False}}
         )
     )
-    call("demo", "--config=brief.yaml", "--data.people=4", "--report=false")
+    call("demo", "--config=brief.yaml", "--data.people=6", "--report=false")
     ending = capsys.readouterr().out.split("Reports:")[1]
     assert "Results on simulated data" in ending
     assert ending.count("%") == 6

@@ -73,8 +73,7 @@ def test_an_epoch_shows_every_clip(ranks, walkers):
     ]
     seen = [index for batch in epochs[0] for index in batch]
     assert set(seen) == set(range(25))
-    assert len(seen) < 25 + ranks
-    assert all(0 < len(batch) <= 4 for batch in epochs[0])
+    assert all(len(set(batch)) == 4 for batch in epochs[0])
     assert epochs[0] != epochs[1]
 
 

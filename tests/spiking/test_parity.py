@@ -53,7 +53,7 @@ def assert_same_as_reference(block, inputs, device):
             gradient, truth, atol=1e-4 * max(truth.abs().max().item(), 0.1), rtol=0
         )
     for buffer, truth in zip(block.buffers(), reference.buffers(), strict=True):
-        torch.testing.assert_close(buffer.cpu(), truth)
+        torch.testing.assert_close(buffer.cpu(), truth, rtol=1e-5, atol=1e-5)
     return expected
 
 

@@ -1,0 +1,125 @@
+"""Preprocessing and inference on one core, on recordings of 128x128, beside the peers.
+
+python -m benchmarks.events RECORDINGS
+"""
+
+import argparse
+import copy
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import tonic
+import torch
+
+from benchmarks.peers import SnnTorchNetwork
+from benchmarks.timing import median_seconds, show
+from datamodules.events.files import find_recordings
+from datamodules.events.reader import read_recording
+from datamodules.events.recording import Recording
+from datamodules.preprocessing import GaitPreprocessing, GesturePreprocessing
+from datamodules.transforms import TemporalDensityFilter, ToCountFrames, ToLIR
+from lightning_modules.networks.gait import GaitNetwork
+from lightning_modules.networks.gesture import GestureNetwork
+from lightning_modules.spiking.neurons import NEURONS
+
+SENSOR = (128, 128, 2)
+
+
+def preprocessing(clips: list[Recording]) -> None:
+    def rate(transform: Any, inputs: list[Any], repeats: int = 9) -> float:
+        seconds = median_seconds(lambda: [len(transform(item)) for item in inputs], repeats)
+        return sum(len(clip.events) for clip in clips) / seconds / 1e6
+
+    events, compose = [clip.events for clip in clips], tonic.transforms.Compose
+    both = GesturePreprocessing(frame_difference=False)
+    rates = {
+        "tonic Denoise + ToFrame": rate(
+            compose(
+                [tonic.transforms.Denoise(20_000), tonic.transforms.ToFrame(SENSOR, n_time_bins=8)]
+            ),
+            events,
+            1,
+        ),
+        "temporal filter + frames": rate(
+            compose([TemporalDensityFilter(SENSOR), ToCountFrames(SENSOR, 8)]), events
+        ),
+        "both filters + frames": rate(lambda clip: both(clip, 8), clips),
+        "temporal filter alone": rate(TemporalDensityFilter(SENSOR), events),
+        "LIR, T=128": rate(ToLIR(SENSOR), events),
+    }
+    if find_spec("dv_processing"):
+        import dv_processing as dv
+
+        def background_filter(store: Any) -> Any:
+            noise_filter = dv.noise.BackgroundActivityNoiseFilter(SENSOR[:2])
+            noise_filter.accept(store)
+            return noise_filter.generateEvents()
+
+        stores = [dv.EventStore() for _ in clips]
+        for store, clip in zip(stores, events, strict=True):
+            for x, y, t, p in clip.tolist():
+                store.push_back(t, x, y, bool(p))
+        rates["dv-processing's background filter alone"] = rate(background_filter, stores)
+    slowest = rates["tonic Denoise + ToFrame"]
+    show(
+        "Preprocessing",
+        ["", "million events a second", "over tonic"],
+        [[name, f"{value:.3g}", f"{value / slowest:.0f}x"] for name, value in rates.items()],
+    )
+
+
+@torch.no_grad()
+def inference(clips: list[Recording]) -> None:
+    """Untrained networks, with the norms' statistics taken from the clips."""
+    torch.manual_seed(0)
+    rows: list[list[object]] = []
+    for name, network, prepare, steps in (
+        (
+            "gesture, T=8, 300 ms",
+            GestureNetwork([64] * 4, NEURONS["lif"]),
+            GesturePreprocessing(window_ms=300),
+            8,
+        ),
+        (
+            "gait, T=128",
+            GaitNetwork((64, 64), (16, 32, 64), 20, NEURONS["gaitspike"]),
+            GaitPreprocessing(),
+            128,
+        ),
+    ):
+        frames = torch.from_numpy(np.stack([prepare(clip, steps) for clip in clips[:8]])).float()
+        network(frames)
+        ours = median_seconds(lambda: [network.eval()(clip[None]) for clip in frames])  # noqa: B023
+        peers = [
+            SnnTorchNetwork(copy.deepcopy(network)).eval().to(memory_format=layout)
+            for layout in (torch.contiguous_format, torch.channels_last)
+        ]
+        theirs = min(
+            median_seconds(lambda: [peer(clip[:, None]) for clip in frames], 3) for peer in peers
+        )  # noqa: B023
+        rows.append(
+            [
+                name,
+                f"{1e3 * ours / len(frames):.1f}",
+                f"{1e3 * theirs / len(frames):.1f}",
+                f"{theirs / ours:.1f}x",
+            ]
+        )
+    show("Inference on one recording", ["", "ours, ms", "snnTorch, ms", "ratio"], rows)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    parser.add_argument("recordings", type=Path)
+    clips = [read_recording(path) for path in find_recordings(parser.parse_args().recordings)]
+    torch.set_num_threads(1)
+    preprocessing(clips)
+    inference(clips)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,154 @@
+"""A recogniser on the novel classes of a few-shot run, whose data must still be in place.
+
+python -m benchmarks.recognition RUN [--speed_clips RECORDINGS]
+"""
+
+import argparse
+import time
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from benchmarks.timing import show
+from datamodules.events.files import find_recordings
+from datamodules.events.reader import read_recording
+from datamodules.events.recording import Array, Recording, in_time_order, join
+from datamodules.transforms import BackgroundNoise
+from kinespike.recognition import Detection, Recognizer, Stream
+from kinespike.runs import Run
+
+SHOTS, DRAWS = 5, 5
+PAUSE_US, NOISE_HZ, CHUNK = 1_500_000, 0.015, 2000
+
+
+def enrolled(run: Run, examples: dict[str, list[Recording]]) -> Recognizer:
+    recognizer = Recognizer.from_checkpoint(run.best)
+    for name, clips in examples.items():
+        recognizer.enroll(name, clips)
+    return recognizer
+
+
+def in_a_row(clips: list[Recording], pause_us: int) -> tuple[Array, Array]:
+    """The clips' events with pauses and background noise, and when each clip starts and ends."""
+    ends = np.cumsum([clip.span_us + pause_us for clip in clips])
+    spans = np.stack([ends - [clip.span_us for clip in clips], ends], 1)
+    parts = [clip.events.copy() for clip in clips]
+    for part, (start, _) in zip(parts, spans, strict=True):
+        part["t"] += start
+    noise = BackgroundNoise(clips[0].sensor_size, ends[-1], NOISE_HZ, np.random.default_rng(0))
+    return in_time_order(noise(join(parts))), spans
+
+
+def detect(recognizer: Recognizer, events: Array) -> tuple[list[Detection], float]:
+    """The detections, and how many times faster than real time they came."""
+    stream, start = Stream(recognizer), time.perf_counter()
+    found = [
+        detection
+        for at in range(0, len(events), CHUNK)
+        for detection in stream.push(events[at : at + CHUNK])
+    ]
+    return found + stream.flush(), np.ptp(events["t"]) / 1e6 / (time.perf_counter() - start)
+
+
+def one_draw(
+    run: Run, classes: dict[str, list[Recording]], rng: np.random.Generator
+) -> dict[str, float]:
+    shuffled = {
+        name: [clips[index] for index in rng.permutation(len(clips))]
+        for name, clips in classes.items()
+    }
+    recognizer = enrolled(run, {name: clips[:SHOTS] for name, clips in shuffled.items()})
+    queries = [(name, clip) for name, clips in shuffled.items() for clip in clips[SHOTS:]]
+    answers = [recognizer.recognize(clip).label for _, clip in queries]
+
+    accepted = []
+    for name, clips in shuffled.items():
+        recognizer.remove(name)
+        accepted += [
+            recognizer.recognize(clip).label is not None for clip in clips[SHOTS : SHOTS + 15]
+        ]
+        recognizer.enroll(name, clips[:SHOTS])
+
+    played = [queries[index] for index in rng.permutation(len(queries))[:75]]
+    events, spans = in_a_row([clip for _, clip in played], PAUSE_US)
+    detections = [
+        detection for detection in detect(recognizer, events)[0] if detection.label is not None
+    ]
+    # A detection is right if its middle lies in a clip of its class. Each clip counts once.
+    hits = {
+        index
+        for detection in detections
+        for index, (start, end) in enumerate(spans)
+        if start <= (detection.start_us + detection.end_us) / 2 < end
+        and played[index][0] == detection.label
+    }
+
+    recognizer.threshold = -1
+    return {
+        "accuracy with --threshold -1": np.mean(
+            [recognizer.recognize(clip).label == name for name, clip in queries]
+        ),
+        "accuracy, unknown counted as wrong": np.mean(
+            [answer == name for answer, (name, _) in zip(answers, queries, strict=True)]
+        ),
+        "false rejects": np.mean([answer is None for answer in answers]),
+        "false accepts of a class left out": np.mean(accepted),
+        "stream precision": len(hits) / max(1, len(detections)),
+        "stream recall": len(hits) / len(played),
+    }
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    parser.add_argument("runs", type=Path, nargs="+")
+    parser.add_argument(
+        "--speed_clips", type=Path, help="only time a stream of these recordings, with no pauses"
+    )
+    given = parser.parse_args()
+    torch.set_num_threads(1)
+    runs = [Run(folder) for folder in given.runs]
+    if given.speed_clips:
+        clips = [read_recording(path) for path in find_recordings(given.speed_clips)]
+        events, _ = in_a_row(clips * 4, 0)
+        speeds = [
+            [
+                run.folder.name,
+                f"{max(detect(enrolled(run, {'a': clips[:1], 'b': clips[1:2]}), events)[1] for _ in range(2)):.1f}x",
+            ]
+            for run in runs
+        ]
+        show(
+            f"A stream of {len(events) / events['t'][-1] * 1e6:,.0f} events a second, on one core",
+            ["run", "over real time"],
+            speeds,
+        )
+        return
+
+    columns = []
+    for run in runs:
+        root = Path(run.config()["data"]["init_args"]["root"])
+        classes = {
+            name: [read_recording(path) for path in find_recordings(root / name)]
+            for name in run.data()["novel classes"]
+        }
+        draws = [one_draw(run, classes, np.random.default_rng(draw)) for draw in range(DRAWS)]
+        spreads = {
+            name: f"{100 * np.mean(values):.1f} ± {100 * np.std(values, ddof=1):.1f}"
+            for name in draws[0]
+            for values in [[draw[name] for draw in draws]]
+        }
+        columns.append(
+            {"test's 5-shot accuracy": f"{100 * run.metrics()['test/acc_5shot']:.1f}", **spreads}
+        )
+    show(
+        f"Percent, over {DRAWS} draws of {SHOTS} examples",
+        ["", *(run.folder.name for run in runs)],
+        [[name, *(column[name] for column in columns)] for name in columns[0]],
+    )
+
+
+if __name__ == "__main__":
+    main()

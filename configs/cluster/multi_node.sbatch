@@ -1,0 +1,25 @@
+#!/bin/bash
+# One run on several nodes: sbatch --nodes 4 configs/cluster/multi_node.sbatch --config casia_b
+# Submit from where kinespike is on the PATH. Keep --ntasks-per-node equal to the GPUs.
+#SBATCH --job-name=kinespike
+#SBATCH --nodes=2
+#SBATCH --ntasks-per-node=4
+#SBATCH --gres=gpu:4
+#SBATCH --cpus-per-task=8
+#SBATCH --time=04:00:00
+#SBATCH --requeue
+#SBATCH --open-mode=append
+#SBATCH --signal=B:USR1@60
+set -euo pipefail
+
+# Prepared once for all nodes, so it must be on a filesystem that they share.
+export KINESPIKE_CACHE="${KINESPIKE_CACHE:-$HOME/.cache/kinespike}"
+
+# SLURM requeues a pre-empted job itself; this does so before the time limit too.
+trap 'scontrol requeue "$SLURM_JOB_ID"' USR1
+
+srun --kill-on-bad-exit kinespike fit \
+  --trainer.default_root_dir "runs/slurm-$SLURM_JOB_ID" --ckpt_path last \
+  --trainer.num_nodes "$SLURM_JOB_NUM_NODES" --trainer.devices "$SLURM_NTASKS_PER_NODE" \
+  --trainer.enable_progress_bar false "$@" &
+wait $!
