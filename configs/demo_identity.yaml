@@ -10,6 +10,6 @@ data:
     time_bins: 16
     batch_size: 16
 trainer:
-  max_epochs: 20
+  max_epochs: 12
 ablation:
   enabled: true

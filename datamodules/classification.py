@@ -16,9 +16,12 @@ class ClassificationDataModule(EventDataModule, ABC):
 
     test_fraction: float = 0.2
     """The share of each class's clips to test on, if the dataset has no test split."""
+    shortest_crop: float = 1.0
+    """Train on random stretches of each clip, from this share of it to the whole."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        require(0 < self.shortest_crop <= 1, "--data.shortest_crop must be above 0 and at most 1")
         require(
             0 < self.test_fraction < 1,
             f"--data.test_fraction must be between 0 and 1, not {self.test_fraction}",
@@ -80,7 +83,7 @@ class ClassificationDataModule(EventDataModule, ABC):
         )
 
     def training_batches(self, seed: int, ranks: int) -> ShuffledBatches:
-        return ShuffledBatches(self.clips("train"), self.batch_size, seed, ranks)
+        return ShuffledBatches(self.clips("train"), self.batch_size, seed, ranks, self.shortest_crop)
 
 
 @dataclass(kw_only=True, eq=False)

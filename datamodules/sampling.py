@@ -19,7 +19,7 @@ from datamodules.catalogue import Entry
 from datamodules.events.recording import Array, Recording
 from datamodules.events.store import Store
 from datamodules.preprocessing import CENTRE, Preprocessing
-from datamodules.transforms import BackgroundNoise
+from datamodules.transforms import BackgroundNoise, Window
 
 
 class BatchKey(NamedTuple):
@@ -63,9 +63,14 @@ class ClipSet:
     def __len__(self) -> int:
         return len(self.entries)
 
-    def recording(self, index: int, position: float = CENTRE) -> Recording:
-        """A clip's window, filtered and ready for binning."""
-        recording = self.preprocessing.select(self.store[self.rows[index]], position)
+    def recording(self, index: int, position: float = CENTRE, share: float = 1.0) -> Recording:
+        """The window of this share of a clip, filtered and ready for binning."""
+        recording = self.store[self.rows[index]]
+        if share < 1:
+            span_us = math.ceil(share * recording.span_us)
+            events = Window(span_us, position)(recording.events)
+            recording = Recording(events, recording.sensor_size, span_us)
+        recording = self.preprocessing.select(recording, position)
         if self.noise_hz:
             noise = BackgroundNoise(
                 recording.sensor_size,
@@ -81,10 +86,11 @@ class ClipSet:
             np.stack([self.preprocessing.frames(clip, time_bins) for clip in recordings])
         )
 
-    def batch(self, indices: Array, positions: Array) -> Clips:
+    def batch(self, indices: Array, positions: Array | float = CENTRE, shares: Array | float = 1.0) -> Clips:
+        recordings = [self.recording(*view) for view in np.broadcast(indices, positions, shares)]
         entries = [self.entries[index] for index in indices]
         return Clips(
-            frames=self.frames(list(map(self.recording, indices, positions)), self.time_bins),
+            frames=self.frames(recordings, self.time_bins),
             labels=torch.tensor([self.labels[index] for index in indices]),
             indices=torch.tensor(indices),
             conditions=torch.tensor(
@@ -116,7 +122,7 @@ class OrderedBatches(Batches):
     def __getitem__(self, key: BatchKey) -> Clips:
         first = key.number % len(self) * self.batch_size
         indices = np.arange(first, min(first + self.batch_size, len(self.clips)))
-        return self.clips.batch(indices, np.full(len(indices), CENTRE))
+        return self.clips.batch(indices)
 
 
 @dataclass(frozen=True)
@@ -130,6 +136,7 @@ class ShuffledBatches(Batches):
     batch_size: int
     seed: int
     ranks: int = 1
+    shortest_crop: float = 1.0
 
     def __len__(self) -> int:
         return math.ceil(len(self.clips) / (self.batch_size * self.ranks)) * self.ranks
@@ -137,9 +144,10 @@ class ShuffledBatches(Batches):
     def __getitem__(self, key: BatchKey) -> Clips:
         rng = np.random.default_rng([self.seed, key.epoch])
         order, positions = rng.permutation(len(self.clips)), rng.random(len(self.clips))
+        shares = rng.uniform(self.shortest_crop, 1, len(self.clips))
         step, rank = divmod(key.number, self.ranks)
         joined = min(self.batch_size, math.ceil(len(order) / self.ranks)) * self.ranks
         indices = order.take(
             np.arange(step * joined + rank, (step + 1) * joined, self.ranks), mode="wrap"
         )
-        return self.clips.batch(indices, positions[indices])
+        return self.clips.batch(indices, positions[indices], shares[indices])

@@ -16,7 +16,7 @@ from datamodules.simulator.gestures import GESTURES
 class SimulatedGestures(FewShotDataModule):
     """DVS128 Gesture's eleven gestures. The last people are kept for testing."""
 
-    people: int = 24
+    people: int = 40
     """People who perform the base classes."""
     test_people: int = 20
     """Other people, who perform the novel classes."""

@@ -47,7 +47,7 @@ TRAINER_DEFAULTS = {
 }
 _HARMLESS = (
     "does not have many workers", "args parameter is intended", "is smaller than the logging interval",
-    "LeafSpec", "TreeSpec", "instantiate_classes", "add_instantiator",
+    "Total length of `list`", "LeafSpec", "TreeSpec", "instantiate_classes", "add_instantiator",
 )  # fmt: skip
 
 

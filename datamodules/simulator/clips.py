@@ -49,9 +49,9 @@ class SimulatedGesture(_Clip):
         person, times, rng = self._start(fps=60)
         body = dress(person, perform(self.gesture, person, times, rng), rng)
         camera = Camera(
-            rng.uniform(2.1, 2.9),
-            0.74 * person.height + rng.uniform(-0.12, 0.12),
-            rng.uniform(-0.2, 0.2),
+            rng.uniform(2.2, 3.2),
+            0.74 * person.height + rng.uniform(-0.25, 0.25),
+            rng.uniform(-0.4, 0.4),
             rng.uniform(-15, 15),
         )
         return record(times, film(body, camera, rng), rng)

@@ -28,7 +28,7 @@ logging.getLogger("matplotlib.font_manager").setLevel(logging.ERROR)
 
 
 def panels(rows: int, columns: int, height: float, **options: Any) -> tuple[Figure, Any]:
-    figure = Figure((WIDTH_INCHES, height), layout="constrained")
+    figure = Figure((WIDTH_INCHES, height), layout="compressed")
     return figure, figure.subplots(rows, columns, squeeze=False, **options)
 
 
@@ -42,9 +42,7 @@ def filmstrips(strips: dict[str, Array]) -> Figure:
             frames[steps] / (np.percentile(frames[frames > 0], 60) if frames.any() else 1), 1
         )
         off, on = strength[:, 0], strength[:, -1]
-        colours = 1 - np.stack(
-            [off, np.maximum(on, off) * (1 if frames.shape[1] == 1 else 0.7), on], -1
-        )
+        colours = 1 - np.stack([off, np.maximum(on, off), on], -1)
         axis.imshow(
             np.hstack(list(np.pad(colours, ((0, 0), (1, 1), (1, 1), (0, 0)), constant_values=0.8)))
         )

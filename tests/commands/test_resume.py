@@ -34,6 +34,7 @@ def test_ten_kills_change_nothing(config, data, workers, request, tmp_path):
         "--data.preprocessing.window_ms=400",
         "--model.schedule=cosine",
     ]
+    options += ["--data.shortest_crop=0.8"] * (config is IDENTITY)
     script = Path(__file__).with_name("killed_runs.py")
     output = finish(
         start(
