@@ -115,7 +115,8 @@ def main() -> None:
         )
         rows.append(
             [
-                f"convert {VIDEOS} videos of 320x240: {VIDEOS * FRAMES / seconds:.0f} frames a second",
+                f"convert {VIDEOS} videos of 320x240: "
+                f"{VIDEOS * FRAMES / seconds:.0f} frames a second",
                 f"{seconds:.2f}",
                 f"{memory:.2f}",
             ]

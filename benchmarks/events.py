@@ -70,6 +70,10 @@ def preprocessing(clips: list[Recording]) -> None:
     )
 
 
+def seconds_for_each(network: torch.nn.Module, inputs: torch.Tensor) -> float:
+    return median_seconds(lambda: list(map(network, inputs)), 3) / len(inputs)
+
+
 @torch.no_grad()
 def inference(clips: list[Recording]) -> None:
     """Untrained networks, with the norms' statistics taken from the clips."""
@@ -91,22 +95,13 @@ def inference(clips: list[Recording]) -> None:
     ):
         frames = torch.from_numpy(np.stack([prepare(clip, steps) for clip in clips[:8]])).float()
         network(frames)
-        ours = median_seconds(lambda: [network.eval()(clip[None]) for clip in frames])  # noqa: B023
+        ours = seconds_for_each(network.eval(), frames[:, None])
         peers = [
             SnnTorchNetwork(copy.deepcopy(network)).eval().to(memory_format=layout)
             for layout in (torch.contiguous_format, torch.channels_last)
         ]
-        theirs = min(
-            median_seconds(lambda: [peer(clip[:, None]) for clip in frames], 3) for peer in peers
-        )  # noqa: B023
-        rows.append(
-            [
-                name,
-                f"{1e3 * ours / len(frames):.1f}",
-                f"{1e3 * theirs / len(frames):.1f}",
-                f"{theirs / ours:.1f}x",
-            ]
-        )
+        theirs = min(seconds_for_each(peer, frames[:, :, None]) for peer in peers)
+        rows.append([name, f"{1e3 * ours:.1f}", f"{1e3 * theirs:.1f}", f"{theirs / ours:.1f}x"])
     show("Inference on one recording", ["", "ours, ms", "snnTorch, ms", "ratio"], rows)
 
 
@@ -117,6 +112,8 @@ def main() -> None:
     parser.add_argument("recordings", type=Path)
     clips = [read_recording(path) for path in find_recordings(parser.parse_args().recordings)]
     torch.set_num_threads(1)
+    # As after any batch, glibc then reuses freed memory instead of faulting in new pages.
+    np.ones(16 << 20, np.uint8)
     preprocessing(clips)
     inference(clips)
 

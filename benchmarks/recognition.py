@@ -1,6 +1,6 @@
 """A recogniser on the novel classes of a few-shot run, whose data must still be in place.
 
-python -m benchmarks.recognition RUN [--speed_clips RECORDINGS]
+python -m benchmarks.recognition RUN... [--unrelated RECORDINGS] [--speed_clips RECORDINGS]
 """
 
 import argparse
@@ -52,7 +52,10 @@ def detect(recognizer: Recognizer, events: Array) -> tuple[list[Detection], floa
 
 
 def one_draw(
-    run: Run, classes: dict[str, list[Recording]], rng: np.random.Generator
+    unrelated: list[Recording],
+    run: Run,
+    classes: dict[str, list[Recording]],
+    rng: np.random.Generator,
 ) -> dict[str, float]:
     shuffled = {
         name: [clips[index] for index in rng.permutation(len(clips))]
@@ -84,6 +87,7 @@ def one_draw(
         and played[index][0] == detection.label
     }
 
+    strangers = [recognizer.recognize(clip).label is not None for clip in unrelated]
     recognizer.threshold = -1
     return {
         "accuracy with --threshold -1": np.mean(
@@ -94,6 +98,7 @@ def one_draw(
         ),
         "false rejects": np.mean([answer is None for answer in answers]),
         "false accepts of a class left out": np.mean(accepted),
+        **({"false accepts of unrelated motion": np.mean(strangers)} if strangers else {}),
         "stream precision": len(hits) / max(1, len(detections)),
         "stream recall": len(hits) / len(played),
     }
@@ -107,19 +112,20 @@ def main() -> None:
     parser.add_argument(
         "--speed_clips", type=Path, help="only time a stream of these recordings, with no pauses"
     )
+    parser.add_argument(
+        "--unrelated", type=Path, help="recordings of other motion, which should be unknown"
+    )
     given = parser.parse_args()
     torch.set_num_threads(1)
     runs = [Run(folder) for folder in given.runs]
     if given.speed_clips:
         clips = [read_recording(path) for path in find_recordings(given.speed_clips)]
         events, _ = in_a_row(clips * 4, 0)
-        speeds = [
-            [
-                run.folder.name,
-                f"{max(detect(enrolled(run, {'a': clips[:1], 'b': clips[1:2]}), events)[1] for _ in range(2)):.1f}x",
-            ]
-            for run in runs
-        ]
+        speeds: list[list[object]] = []
+        for run in runs:
+            recognizer = enrolled(run, {"a": clips[:1], "b": clips[1:2]})
+            detect(recognizer, events[:100_000])  # warms up
+            speeds.append([run.folder.name, f"{detect(recognizer, events)[1]:.1f}x"])
         show(
             f"A stream of {len(events) / events['t'][-1] * 1e6:,.0f} events a second, on one core",
             ["run", "over real time"],
@@ -128,13 +134,20 @@ def main() -> None:
         return
 
     columns = []
+    unrelated = (
+        [read_recording(path) for path in find_recordings(given.unrelated)]
+        if given.unrelated
+        else []
+    )
     for run in runs:
         root = Path(run.config()["data"]["init_args"]["root"])
         classes = {
             name: [read_recording(path) for path in find_recordings(root / name)]
             for name in run.data()["novel classes"]
         }
-        draws = [one_draw(run, classes, np.random.default_rng(draw)) for draw in range(DRAWS)]
+        draws = [
+            one_draw(unrelated, run, classes, np.random.default_rng(draw)) for draw in range(DRAWS)
+        ]
         spreads = {
             name: f"{100 * np.mean(values):.1f} ± {100 * np.std(values, ddof=1):.1f}"
             for name in draws[0]

@@ -36,7 +36,8 @@ class Case(NamedTuple):
 
     def __str__(self) -> str:
         name = "gait" if self.neuron == "gaitspike" else f"gesture {self.neuron}"
-        return f"{name}, batch {self.clips}, T={self.steps}, {self.size[0]}x{self.size[1]}, {self.active:.0%} active"
+        size = "x".join(map(str, self.size))
+        return f"{name}, batch {self.clips}, T={self.steps}, {size}, {self.active:.0%} active"
 
     def build(self) -> tuple[nn.Module, Tensor]:
         torch.manual_seed(0)

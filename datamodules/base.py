@@ -224,7 +224,7 @@ class EventDataModule(LightningDataModule, ABC):
         )
 
     def state_dict(self) -> dict[str, Any]:
-        progress = self.trainer.fit_loop.epoch_progress.current if self.trainer else None
+        progress: Any = self.trainer.fit_loop.epoch_progress.current if self.trainer else None
         return {
             "epochs_done": progress.processed if progress else 0,
             "classes": self.classes[: self.n_classes],

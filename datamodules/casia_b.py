@@ -15,7 +15,11 @@ from datamodules.preprocessing import GaitPreprocessing
 
 TRAINING_WALKS = set(product(["nm"], range(1, 5)))
 
-_ADVICE = "; --data.root should hold CASIA-B's videos (001-nm-01-090.avi), its silhouettes (001/nm-01/090/*.png) or events converted from them. The Institute of Automation of the Chinese Academy of Sciences distributes it"
+_ADVICE = (
+    "; --data.root should hold CASIA-B's videos (001-nm-01-090.avi), its silhouettes "
+    "(001/nm-01/090/*.png) or events converted from them. The Institute of Automation "
+    "of the Chinese Academy of Sciences distributes it"
+)
 
 
 @dataclass(kw_only=True, eq=False)

@@ -72,7 +72,8 @@ def known_classes(names: Iterable[str], entries: Sequence[Entry]) -> list[str]:
         )
         require(
             len(matches) == 1,
-            f"--data.novel_classes: there is no class {name!r}; the classes are {listed(labels, 20)}",
+            f"--data.novel_classes: there is no class {name!r}; "
+            f"the classes are {listed(labels, 20)}",
         )
         chosen.append(matches[0])
     return sorted(set(chosen), key=natural_order)
@@ -81,7 +82,7 @@ def known_classes(names: Iterable[str], entries: Sequence[Entry]) -> list[str]:
 def hold_out(
     entries: Sequence[Entry], fraction: float, at_least: int, split: Split, seed: int
 ) -> tuple[list[Entry], list[Entry]]:
-    """The entries that stay and those that go to ``split``: whole people if known, else a share of each class."""
+    """What stays, and what goes to ``split``: whole people if known, else part of each class."""
     people = sorted({entry.person for entry in entries if entry.person is not None})
     if len(people) > 1:
         chosen = shuffled(people, seed, split)[

@@ -12,7 +12,7 @@ from datamodules.sampling import ShuffledBatches
 
 @dataclass(kw_only=True, eq=False)
 class ClassificationDataModule(EventDataModule, ABC):
-    """Novel classes are tested apart: their training clips are a gallery, their test clips probes."""
+    """Novel classes are tested apart: training clips as a gallery, test clips as probes."""
 
     test_fraction: float = 0.2
     """The share of each class's clips to test on, if the dataset has no test split."""
@@ -60,7 +60,8 @@ class ClassificationDataModule(EventDataModule, ABC):
             )
         require(
             stage == "test" or val or not self.val_fraction,
-            "no class has a clip to spare for validation: each needs at least 2 besides its test clips",
+            "no class has a clip to spare for validation: "
+            "each needs at least 2 besides its test clips",
         )
         require(
             stage == "validate" or test,
@@ -75,7 +76,8 @@ class ClassificationDataModule(EventDataModule, ABC):
         ]
         require(
             not strangers,
-            f"{listed(strangers)}: 0 training clips to learn or enrol from, and at least 1 is needed",
+            f"{listed(strangers)}: 0 training clips to learn or enrol from, "
+            "and at least 1 is needed",
         )
         require(
             len(known) - self.n_classes != 1,
@@ -83,7 +85,9 @@ class ClassificationDataModule(EventDataModule, ABC):
         )
 
     def training_batches(self, seed: int, ranks: int) -> ShuffledBatches:
-        return ShuffledBatches(self.clips("train"), self.batch_size, seed, ranks, self.shortest_crop)
+        return ShuffledBatches(
+            self.clips("train"), self.batch_size, seed, ranks, self.shortest_crop
+        )
 
 
 @dataclass(kw_only=True, eq=False)

@@ -129,7 +129,8 @@ class FewShotDataModule(EventDataModule, ABC):
         total = len(labels_of(self.entries))
         require(
             len(groups) >= ways,
-            f"{len(groups)} of the {total} classes are {kind} classes with {split} clips, but --data.{option} needs {ways}",
+            f"{len(groups)} of the {total} classes are {kind} classes with {split} clips, "
+            f"but --data.{option} needs {ways}",
         )
         for label, group in groups.items():
             held = (

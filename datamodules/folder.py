@@ -45,7 +45,8 @@ class Folder(OnDisk, ABC):
             if original is not entry:
                 require(
                     original.label == entry.label,
-                    f"{entry.source.name} and {original.source.name} hold the same events, in different classes",
+                    f"{entry.source.name} and {original.source.name} hold the same events, "
+                    "in different classes",
                 )
                 self.skipped.append(f"{entry.source.name}: a copy of {original.source.name}")
         kept = set(originals.values())

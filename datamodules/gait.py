@@ -80,7 +80,8 @@ class DvsGait(IdentityDataModule, OnDisk):
             else "DVS128-Gait-Night/indoor_night{1,2}"
         )
         raise InputError(
-            f"{root} does not hold DVS128-Gait. Download it from the links at {HOME}, and unpack it as {root}/{layout}/<person>/<n>.txt"
+            f"{root} does not hold DVS128-Gait. Download it from the links at {HOME}, "
+            f"and unpack it as {root}/{layout}/<person>/<n>.txt"
         )
 
 

@@ -80,7 +80,8 @@ class GestureFiles(OnDisk, ABC):
             ).exists()
             require(
                 at_hand or self.download,
-                f"{folder} has neither {archive.name}/ nor IBM's .aedat files; --data.download true fetches them",
+                f"{folder} has neither {archive.name}/ nor IBM's .aedat files; "
+                "--data.download true fetches them",
             )
             # A mistyped path should not start a download of gigabytes.
             require(
@@ -140,7 +141,8 @@ def read_labels(path: Path) -> list[tuple[str, int, int]]:
             )
             require(
                 is_row,
-                f"{path}: line {number} is not a class from 1 to 11, a start and a later end: {line[:60]!r}",
+                f"{path}: line {number} is not a class from 1 to 11, a start and a later end: "
+                f"{line[:60]!r}",
             )
             rows.append(tuple(map(int, cells)))
     require(rows, f"{path}: it has no rows")

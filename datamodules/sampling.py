@@ -86,7 +86,9 @@ class ClipSet:
             np.stack([self.preprocessing.frames(clip, time_bins) for clip in recordings])
         )
 
-    def batch(self, indices: Array, positions: Array | float = CENTRE, shares: Array | float = 1.0) -> Clips:
+    def batch(
+        self, indices: Array, positions: Array | float = CENTRE, shares: Array | float = 1.0
+    ) -> Clips:
         recordings = [self.recording(*view) for view in np.broadcast(indices, positions, shares)]
         entries = [self.entries[index] for index in indices]
         return Clips(

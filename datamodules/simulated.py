@@ -64,7 +64,8 @@ class SimulatedWalkers(IdentityDataModule):
     """Another seed gives other people."""
 
     def origin(self) -> str:
-        return f"simulated walkers {self.people} {self.takes} {self.test_takes} {self.views} {self.conditions} {self.seed}"
+        walks = self.takes, self.test_takes, self.views, self.conditions
+        return f"simulated walkers {self.people} {walks} {self.seed}"
 
     def catalogue(self) -> list[Entry]:
         require_positive("data", people=self.people, takes=self.takes, test_takes=self.test_takes)

@@ -35,14 +35,15 @@ def load(path: str | Path, what: str) -> Any:
         return torch.load(path, map_location="cpu", weights_only=True)
     except pickle.UnpicklingError:
         raise InputError(
-            f"{path} is not a kinespike {what}: it is damaged, or holds Python objects, which are never loaded"
+            f"{path} is not a kinespike {what}: it is damaged, or holds Python objects, "
+            "which are never loaded"
         ) from None
     except Exception as error:
         raise InputError(f"{path} is not a kinespike {what}, or is truncated") from error
 
 
 def read_checkpoint(path: str | Path) -> dict[str, Any]:
-    """Lightning's checkpoint, whose `KEY` holds format_version, config, classes, time_bins and preprocessing."""
+    """Lightning's checkpoint, with our version, settings and data's state under `KEY`."""
     checkpoint: dict[str, Any] = load(path, "checkpoint")
     require(
         isinstance(checkpoint, dict) and KEY in checkpoint and "state_dict" in checkpoint,
@@ -113,7 +114,8 @@ def check_weights_fit(
         f"the checkpoint is of {before['class_path']}, not of {config['model']['class_path']}",
     )
     changed = [
-        f"--{'data.preprocessing' if name == 'frame_size' else 'model'}.{name}={value} (trained with {before['init_args'][name]})"
+        f"--{'data.preprocessing' if name == 'frame_size' else 'model'}.{name}={value} (trained "
+        f"with {before['init_args'][name]})"
         for name, value in config["model"]["init_args"].items()
         if before["init_args"].get(name, value) != value
         and name in ("neuron", "channels", "beta", "frame_size")
@@ -121,6 +123,14 @@ def check_weights_fit(
     require(
         saved == current, f"the checkpoint's weights do not fit {listed(changed) or 'this model'}"
     )
+
+
+def check_optimizer_fits(checkpoint: dict[str, Any], config: dict[str, Any]) -> None:
+    """The saved optimiser would silently win over these options."""
+    before = checkpoint[KEY]["config"]["model"]["init_args"]
+    for name in ("learning_rate", "schedule"):
+        same = config["model"]["init_args"].get(name) == before.get(name)
+        require(same, f"--model.{name} cannot change on resuming; it was {before.get(name)}")
 
 
 class AtomicCheckpointIO(TorchCheckpointIO):

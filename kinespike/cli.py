@@ -52,7 +52,8 @@ def main(arguments: Sequence[str] | None = None) -> None:
             import_module(f"kinespike.commands.{command}").main(options)
         else:
             raise InputError(
-                f"there is no command {command!r}; choose from {', '.join(TRAINING_COMMANDS | OTHER_COMMANDS)}"
+                f"there is no command {command!r}; "
+                f"choose from {', '.join(TRAINING_COMMANDS | OTHER_COMMANDS)}"
             )
     except BrokenPipeError:
         sys.exit(INTERRUPTED)

@@ -1,11 +1,18 @@
 """Trainer settings that make several ranks, and being killed, safe."""
 
+import os
 from typing import Any
 
 from lightning.fabric.plugins import CheckpointIO, ClusterEnvironment
 from lightning.fabric.plugins.environments import SLURMEnvironment, TorchElasticEnvironment
+from lightning.fabric.utilities.rank_zero import rank_zero_only
 
 from kinespike.checkpoints import AtomicCheckpointIO
+
+
+def is_first_rank() -> bool:
+    """Known from the launcher's variables, before the ranks have met."""
+    return not (getattr(rank_zero_only, "rank", 0) or int(os.environ.get("NODE_RANK", "0")))
 
 
 def as_list(value: Any) -> list[Any]:

@@ -23,7 +23,8 @@ def find_config(name: str, group: str = "") -> Path:
         if path.is_file():
             return path
     raise InputError(
-        f"{name!r} is neither a file nor one of: {listed(sorted(path.stem for path in folder.glob('*.yaml')), 30)}"
+        f"{name!r} is neither a file nor one of: "
+        f"{listed(sorted(path.stem for path in folder.glob('*.yaml')), 30)}"
     )
 
 

@@ -70,7 +70,8 @@ def _check_exportable(block: SpikingBlock) -> None:
     lacks = " and ".join(fault for fault, applies in faults.items() if applies)
     require(
         not lacks,
-        f"NIR has {lacks}, so this network cannot be exported exactly; train it with --model.neuron lif{pool}",
+        f"NIR has {lacks}, so this network cannot be exported exactly; "
+        f"train it with --model.neuron lif{pool}",
     )
 
 

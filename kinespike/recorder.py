@@ -10,7 +10,7 @@ from kinespike.runs import Run
 
 
 class Recorder(Checkpoint):
-    """Saves ``last`` after each epoch, and ``best`` whenever ``val/acc`` equals or beats its record.
+    """Saves ``last`` after each epoch, and ``best`` whenever ``val/acc`` is the best so far.
 
     Saving only between epochs is what lets a resumed run repeat an uninterrupted one exactly.
     """

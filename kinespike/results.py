@@ -68,7 +68,7 @@ def _subtitle(model: SpikingModule, data: EventDataModule, description: dict[str
 def write_predictions(
     run: Run, trainer: Trainer, data: EventDataModule, batches: list[Rows]
 ) -> None:
-    """predictions.csv from a classifier; embeddings.npz from a few-shot model, which has no classes."""
+    """predictions.csv from a classifier; embeddings.npz from a few-shot model."""
     collector = ClipCollector()
     for batch in batches:
         rows = {name: values.to(trainer.strategy.root_device) for name, values in batch.items()}

@@ -25,7 +25,7 @@ class Run:
 
     @classmethod
     def claim(cls, wanted: Path) -> "Run":
-        """``wanted``, or if a run is there, the first free one of ``wanted-2``, ``wanted-3``, ..."""
+        """``wanted``, or if a run is there, the first free of ``wanted-2``, ``wanted-3``, ..."""
         for number in itertools.count(1):
             run = cls(
                 wanted

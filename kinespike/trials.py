@@ -166,7 +166,7 @@ def as_options(values: dict[str, Any], prefix: str = "") -> list[str]:
 
 
 def merged_arguments(own: Sequence[str], given: Sequence[str]) -> list[str]:
-    """A file's arguments, then the user's. The user's experiment replaces the file's, not adds to it."""
+    """A file's arguments, then the user's, whose experiment replaces the file's."""
     given = with_config_paths(given)
     if any(map(_is_experiment, given)):
         own = [argument for argument in own if not argument.startswith("--config=")]

@@ -121,5 +121,6 @@ def check_frame_size(frame_size: tuple[int, int], channels: tuple[int, ...]) -> 
     smallest = 1 << len(channels)
     require(
         min(frame_size) >= smallest,
-        f"--data.preprocessing.frame_size must be at least {smallest} a side, to be pooled {len(channels)} times",
+        f"--data.preprocessing.frame_size must be at least {smallest} a side, "
+        f"to be pooled {len(channels)} times",
     )

@@ -37,5 +37,5 @@ def contrastive_loss(fast: Tensor, slow: Tensor) -> Tensor:
 
 
 def sparsity_loss(embeddings: Tensor) -> Tensor:
-    """Ls: minus the mean squared gap between a pixel's largest and mean channel, for ``[..., C]``."""
+    """Ls: minus the mean squared gap between a pixel's largest and mean channel, the last axis."""
     return -(embeddings.amax(-1) - embeddings.mean(-1)).square().mean()

@@ -125,7 +125,7 @@ def _aedat3_chunks(path: Path, start: int) -> Iterator[Columns]:
 
 
 def _read_packets(file: BinaryIO, file_size: int) -> list[tuple[bytes, int]]:
-    """About a chunk of polarity packets, each with the number of times that the clock overflowed."""
+    """About a chunk of polarity packets, each with its count of the clock's overflows."""
     packets, events = [], 0
     while events < CHUNK_EVENTS and (header := file.read(_PACKET_HEADER.size)):
         require(len(header) == _PACKET_HEADER.size, "it is truncated")

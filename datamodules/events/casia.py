@@ -44,7 +44,8 @@ def find_sequences(root: Path) -> dict[Sequence, Path]:
                 other = found.setdefault(sequence, path)
                 require(
                     other == path,
-                    f"{sequence} is there twice, as {other} and {path}; choose a folder with one kind",
+                    f"{sequence} is there twice, as {other} and {path}; "
+                    "choose a folder with one kind",
                 )
             elif path.is_dir():
                 folders.append(path)

@@ -41,7 +41,8 @@ def fetch(archive: Archive, root: Path) -> None:
         if packed.exists():
             require(
                 _md5(packed) == archive.md5,
-                f"{packed} is incomplete or damaged: its checksum is wrong. Delete it to download it again",
+                f"{packed} is incomplete or damaged: its checksum is wrong. "
+                "Delete it to download it again",
             )
         else:
             _download(archive, packed)

@@ -40,14 +40,16 @@ def class_recordings(parent: Path) -> dict[str, list[Path]]:
     ]
     require(
         not loose,
-        f"{parent} has recordings outside any class folder ({listed(loose, 3)}); it should hold {LAYOUT}",
+        f"{parent} has recordings outside any class folder ({listed(loose, 3)}); "
+        f"it should hold {LAYOUT}",
     )
     classes = {folder.name: files.find_recordings(folder) for folder in files.subfolders(parent)}
     require(classes, f"{parent} has no class folders; it should hold {LAYOUT}")
     for name, paths in classes.items():
         require(
             paths,
-            f"class {name!r} has 0 recordings in {parent / name}; these kinds are read: {' '.join(sorted(files.RECORDINGS))}",
+            f"class {name!r} has 0 recordings in {parent / name}; these kinds are read: "
+            f"{' '.join(sorted(files.RECORDINGS))}",
         )
     return classes
 

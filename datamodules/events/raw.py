@@ -106,7 +106,8 @@ def find_layout(names: Sequence[str]) -> Layout | None:
 def layout_from_option(options: ReadOptions, count: int) -> Layout:
     if options.columns is None:
         raise InputError(
-            f"its {count} columns are not named t, x, y and p; give their order with {option('columns', 't,x,y,p')}"
+            f"its {count} columns are not named t, x, y and p; "
+            f"give their order with {option('columns', 't,x,y,p')}"
         )
     names = options.columns.split(",")
     require(
@@ -120,7 +121,8 @@ def layout_from_option(options: ReadOptions, count: int) -> Layout:
 def check_sensor(size: Size) -> None:
     require(
         min(size) > 0 and max(size) <= MAX_SENSOR_SIDE,
-        f"a {size[0]}x{size[1]} sensor is outside the limit of 1 to {MAX_SENSOR_SIDE} pixels a side",
+        f"a {size[0]}x{size[1]} sensor is outside the limit of 1 to {MAX_SENSOR_SIDE} pixels a "
+        "side",
     )
 
 

@@ -81,7 +81,8 @@ class EventStream:
             count += len(part)
             require(
                 count <= MAX_EVENTS,
-                f"{self.path}: it has over {MAX_EVENTS:,} events, the limit for one clip; cut it or scale it down",
+                f"{self.path}: it has over {MAX_EVENTS:,} events, the limit for one clip; "
+                "cut it or scale it down",
             )
         events = join(parts)
         parts.clear()
@@ -105,7 +106,8 @@ class EventStream:
             low, high = values.min(), values.max()
             require(
                 low >= 0 and high < size,
-                f"{name} = {low if low < 0 else high} is off the sensor, whose {name} runs from 0 to {size - 1}",
+                f"{name} = {low if low < 0 else high} is off the sensor, "
+                f"whose {name} runs from 0 to {size - 1}",
             )
             require(_is_whole(values), f"its {name} has fractions, so it is not a pixel address")
         return make_events(
@@ -174,7 +176,8 @@ def refuse_implausible_unit(count: int, duration_us: int) -> None:
     too_slow = seconds > 120 and count / seconds < 2000
     require(
         not (too_fast or too_slow),
-        f"as microseconds its {count:,} events would span {seconds:.3g} s; state the unit with {option('time_unit', 'ms' if too_fast else 'ns')}",
+        f"as microseconds its {count:,} events would span {seconds:.3g} s; "
+        f"state the unit with {option('time_unit', 'ms' if too_fast else 'ns')}",
     )
 
 
@@ -192,7 +195,8 @@ def _refuse_restarted_clock(events: Array) -> None:
     restarts = -steps[worst] > max(np.ptp(events["t"]) / 10, 100_000)
     require(
         by_polarity or one_stray or not restarts,
-        f"its timestamps jump back by {-steps[worst]:,} us after event {worst + 1:,}: the clock was reset or wrapped, or two recordings were joined",
+        f"its timestamps jump back by {-steps[worst]:,} us after event {worst + 1:,}: "
+        "the clock was reset or wrapped, or two recordings were joined",
     )
 
 

@@ -98,10 +98,8 @@ def open_store(dataset: str, sources: Sequence[Source]) -> Store:
     A new store replaces the earlier ones of the same ``dataset``, which names its place and kind.
     """
     folder = cache_folder() / "stores" / digest([dataset])
-    path = (
-        folder
-        / f"{digest([f'version {FORMAT_VERSION}', *(source.fingerprint() for source in sources)])}.events"
-    )
+    key = digest([f"version {FORMAT_VERSION}", *(source.fingerprint() for source in sources)])
+    path = folder / f"{key}.events"
     if not path.exists():
         folder.mkdir(parents=True, exist_ok=True, mode=0o700)
         lock = FileLock(folder / "lock")
@@ -141,7 +139,8 @@ def _pack(source: Source) -> tuple[bytes, tuple[Any, ...]] | InputError:
         return error
     if recording.span_us > MAX_SPAN_US:
         return InputError(
-            f"{source.name}: it lasts {recording.span_us / 6e7:.0f} minutes; the limit for one clip is 35"
+            f"{source.name}: it lasts {recording.span_us / 6e7:.0f} minutes; "
+            "the limit for one clip is 35"
         )
     events = np.empty(len(recording.events), STORED_EVENT)
     for name in "xytp":

@@ -28,6 +28,8 @@ MAX_LINES_ABOVE_EVENTS = 1000
 MAX_LINE_CHARACTERS = 10_000
 
 _NUMBER = re.compile(r"[-+]?(\d+([.,]\d*)?|[.,]\d+)(e[-+]?\d+)?|true|false", re.IGNORECASE)
+# Not a spreadsheet's #N/A or #DIV/0!, which is a broken row.
+_COMMENT = re.compile(r"^\s*%.*|(^|\s)#(?!N/A|[A-Z/0]+[!?]).*")
 _BRACKETED_UNIT = re.compile(r"\s+(?=[\[(])")
 
 
@@ -67,7 +69,7 @@ def _find_first_row(file: IO[str]) -> tuple[list[str], str | None]:
         numbers = sum(bool(_NUMBER.fullmatch(cell)) for cell in cells)
         # Under a header even a broken row is a row: it must be reported, not skipped as a title.
         under_header = numbers and 2 * numbers >= len(cells) and _header(above, separator)
-        if not line.lstrip().startswith(("#", "%")) and (
+        if not _COMMENT.match(line.lstrip()) and (
             under_header
             or (numbers >= 3 and numbers >= len(cells) - 1 and _NUMBER.fullmatch(cells[0]))
         ):
@@ -148,10 +150,12 @@ class _Parser:
                 delimiter=self.separator,
                 usecols=list(self.layout.positions.values()),
                 quotechar='"',
+                comments=None,
                 ndmin=2,
             )
 
     def _tidy(self, line: str) -> str:
+        line = _COMMENT.sub("", line)
         if not line.strip(' \t,;|"\x1a'):
             return ""
         line = (

@@ -59,7 +59,7 @@ class SimulatedGesture(_Clip):
 
 @dataclass(frozen=True, kw_only=True)
 class SimulatedWalk(_Clip):
-    """A person walking past at ``view`` degrees: normally (nm), with a bag (bg) or in a coat (cl)."""
+    """A walk past at ``view`` degrees: normally (nm), with a bag (bg) or in a coat (cl)."""
 
     view: int = 90
     condition: str = "nm"
@@ -67,7 +67,9 @@ class SimulatedWalk(_Clip):
 
     @property
     def name(self) -> str:
-        return f"simulated walk by person {self.person} at {self.view} degrees, {self.condition} take {self.take}"
+        return (
+            f"simulated walk {self.condition}-{self.take} by person {self.person} at {self.view}°"
+        )
 
     def read(self) -> Recording:
         person, times, rng = self._start(fps=40)

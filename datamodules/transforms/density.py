@@ -10,7 +10,7 @@ import numpy as np
 from numba import njit
 
 from datamodules.errors import require
-from datamodules.events.recording import Array
+from datamodules.events.recording import Array, as_records
 from datamodules.transforms.timeline import checked
 
 
@@ -54,14 +54,16 @@ def _filter(
 ) -> Array:
     require(radius >= 0 and radius_us >= 0, "a density filter's radius cannot be negative")
     events = checked(events, sensor_size)
-    return _keep_dense(
-        events, sensor_size[0], sensor_size[1], radius, radius_us, min_events, own_pixel
-    )
+    fields = events["t"], events["x"], events["y"]
+    keep = _is_dense(*fields, *sensor_size[:2], radius, radius_us, min_events, own_pixel)
+    return np.asarray(as_records(events)[keep].view(events.dtype))
 
 
 @njit(cache=True)
-def _keep_dense(
-    events: Array,
+def _is_dense(
+    t: Array,
+    x: Array,
+    y: Array,
     width: int,
     height: int,
     radius: int,
@@ -69,35 +71,47 @@ def _keep_dense(
     min_events: int,
     own_pixel: bool,
 ) -> Array:
-    """Slides a window over time, with a padded image of the number of events in it."""
-    pitch = width + 2 * radius + 2
-    counts = np.zeros((height + 2 * radius + 2) * pitch, np.int32)
-    pixels = np.empty(len(events), np.uint32)  # unsigned indices need no check for negatives
-    for index, event in enumerate(events):
-        pixels[index] = (int(event.y) + radius + 1) * pitch + int(event.x) + radius + 1
+    """A quick look back settles most events. A window that slides over time counts for the rest."""
+    margin = radius + 1
+    pitch = width + 2 * margin
+    pixels = np.empty(len(t), np.uint32)  # unsigned indices need no check for negatives
+    times = np.empty(len(t), np.float64)
+    for index in range(len(t)):
+        pixels[index] = (int(y[index]) + margin) * pitch + int(x[index]) + margin
+        times[index] = t[index]
 
-    kept = np.empty_like(events)
-    one, row = np.uint64(1), np.uint64(pitch)
-    oldest = newest = size = np.uint64(0)
-    for index, event in enumerate(events):
-        while newest < len(events) and events[newest].t <= event.t + radius_us:
+    area = (height + 2 * margin) * pitch
+    keep = _busy_pixels_nearby(pixels, times, area, pitch, radius_us, own_pixel) >= min_events
+    counts = np.zeros(area, np.int32)
+    oldest = newest = 0
+    for index in np.flatnonzero(~keep) if radius else np.arange(len(t)):
+        while newest < len(times) and times[newest] <= times[index] + radius_us:
             counts[pixels[newest]] += 1
-            newest += one
-        while events[oldest].t + radius_us < event.t:
+            newest += 1
+        while times[oldest] < times[index] - radius_us:
             counts[pixels[oldest]] -= 1
-            oldest += one
+            oldest += 1
+        found = -1 if own_pixel else -counts[pixels[index]]
+        for dy in range(-radius, radius + 1):
+            for dx in range(-radius, radius + 1):
+                found += counts[np.uint32(pixels[index] + dy * pitch + dx)]
+        keep[index] = found >= min_events
+    return keep
 
-        # The four nearest pixels settle it for most events.
-        at = np.uint64(pixels[index])
-        needed = min_events + (1 if own_pixel else counts[at])
-        found = (
-            counts[at] + counts[at - one] + counts[at + one] + counts[at - row] + counts[at + row]
-        )
-        if found < needed or radius == 0:
-            found = 0
-            for dy in range(-radius, radius + 1):
-                for dx in range(-radius, radius + 1):
-                    found += counts[np.uint64(pixels[index] + dy * pitch + dx)]
-        kept[size] = event
-        size += np.uint64(found >= needed)
-    return kept[:size]
+
+@njit(cache=True)
+def _busy_pixels_nearby(
+    pixels: Array, times: Array, area: int, pitch: int, radius_us: int, own_pixel: bool
+) -> Array:
+    """For each event, how many pixels of its 3x3 had one just before: at most its neighbours."""
+    latest = np.full(area, -np.inf)
+    busy = np.empty(len(pixels), np.uint8)
+    for index, pixel in enumerate(pixels):
+        since = times[index] - radius_us
+        count = 0 if own_pixel else -int(latest[pixel] >= since)
+        for dy in range(-1, 2):
+            for dx in range(-1, 2):
+                count += latest[np.uint32(pixel + dy * pitch + dx)] >= since
+        busy[index] = count
+        latest[pixel] = times[index]
+    return busy

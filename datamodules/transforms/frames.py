@@ -28,7 +28,8 @@ class ToCountFrames:
         frames, columns, rows = _canvas(
             self.sensor_size, self.frame_size, self.time_bins, 2, np.float32
         )
-        _count(events, bin_bounds(events, self.time_bins, self.span_us), columns, rows, frames)
+        bounds = bin_bounds(events, self.time_bins, self.span_us)
+        _count(events["x"], events["y"], events["p"], bounds, columns, rows, frames)
         return frames
 
 
@@ -46,7 +47,8 @@ class ToBinaryFrames:
         frames, columns, rows = _canvas(
             self.sensor_size, self.frame_size, self.time_bins, 1, np.uint8
         )
-        _mark(events, bin_bounds(events, self.time_bins, self.span_us), columns, rows, frames)
+        bounds = bin_bounds(events, self.time_bins, self.span_us)
+        _mark(events["x"], events["y"], bounds, columns, rows, frames)
         return frames
 
 
@@ -78,16 +80,16 @@ def _canvas(
 
 
 @njit(cache=True)
-def _count(events: Array, bounds: Array, columns: Array, rows: Array, frames: Array) -> None:
+def _count(
+    x: Array, y: Array, p: Array, bounds: Array, columns: Array, rows: Array, frames: Array
+) -> None:
     for step, frame in enumerate(frames):
-        for event in events[bounds[step] : bounds[step + 1]]:
-            frame[
-                np.uint32(event.p > 0), rows[np.uint32(event.y)], columns[np.uint32(event.x)]
-            ] += 1
+        for i in range(np.uint64(bounds[step]), np.uint64(bounds[step + 1])):
+            frame[np.uint32(p[i] > 0), rows[np.uint32(y[i])], columns[np.uint32(x[i])]] += 1
 
 
 @njit(cache=True)
-def _mark(events: Array, bounds: Array, columns: Array, rows: Array, frames: Array) -> None:
+def _mark(x: Array, y: Array, bounds: Array, columns: Array, rows: Array, frames: Array) -> None:
     for step, frame in enumerate(frames):
-        for event in events[bounds[step] : bounds[step + 1]]:
-            frame[0, rows[np.uint32(event.y)], columns[np.uint32(event.x)]] = 1
+        for i in range(np.uint64(bounds[step]), np.uint64(bounds[step + 1])):
+            frame[0, rows[np.uint32(y[i])], columns[np.uint32(x[i])]] = 1

@@ -33,7 +33,7 @@ class ToLIR:
         events = checked(events, self.sensor_size)
         bounds = bin_bounds(events, self.time_bins, self.span_us)
         images = np.zeros((self.time_bins, 1, self.radii, self.angles), np.uint8)
-        _draw(events, bounds, self.radius_step, *_sectors(self.angles), images)
+        _draw(events["x"], events["y"], bounds, self.radius_step, *_sectors(self.angles), images)
         return images
 
 
@@ -58,7 +58,7 @@ def _sectors(angles: int) -> tuple[Array, Array]:
 
 @njit(cache=True, error_model="numpy")
 def _draw(
-    events: Array, bounds: Array, radius_step: float, ends: Array, table: Array, images: Array
+    x: Array, y: Array, bounds: Array, radius_step: float, ends: Array, table: Array, images: Array
 ) -> None:
     _, _, radii, angles = images.shape
     xs, ys, turns, rows = (
@@ -68,21 +68,22 @@ def _draw(
         np.empty(BLOCK, np.int32),
     )
     for step, image in enumerate(images):
-        in_bin = events[bounds[step] : bounds[step + 1]]
+        in_x, in_y = x[bounds[step] : bounds[step + 1]], y[bounds[step] : bounds[step + 1]]
         sum_x = sum_y = 0
-        for event in in_bin:
-            sum_x, sum_y = sum_x + int(event.x), sum_y + int(event.y)
-        centre_x, centre_y = sum_x / len(in_bin), sum_y / len(in_bin)
+        for i in range(len(in_x)):
+            sum_x, sum_y = sum_x + int(in_x[i]), sum_y + int(in_y[i])
+        centre_x, centre_y = sum_x / len(in_x), sum_y / len(in_x)
 
         # Three loops, so that the middle one, with the root and the division, is vectorised.
-        for first in range(0, len(in_bin), BLOCK):
-            block = in_bin[first : first + BLOCK]
-            for i, event in enumerate(block):
-                xs[i], ys[i] = event.x - centre_x, event.y - centre_y
-            for i in range(len(block)):
+        for first in range(0, len(in_x), BLOCK):
+            size = min(BLOCK, len(in_x) - first)
+            for i in range(size):
+                at = np.uint64(first + i)
+                xs[i], ys[i] = in_x[at] - centre_x, in_y[at] - centre_y
+            for i in range(size):
                 rows[i] = np.int32(np.sqrt(xs[i] * xs[i] + ys[i] * ys[i]) / radius_step + 0.5)
                 turns[i] = _turn(xs[i], ys[i])
-            for i in range(len(block)):
+            for i in range(size):
                 if rows[i] < radii:
                     sector = table[np.uint32(turns[i] * angles)]
                     image[0, np.uint32(rows[i]), np.uint32(sector + (turns[i] >= ends[sector]))] = 1

@@ -31,23 +31,28 @@ class Resample:
             )
             for old, new in sides
         )
-        return _copy_to_new_pixels(events, columns, rows)
+        origins, x, y = _new_pixels(events["x"], events["y"], columns, rows)
+        copies = events.take(origins)
+        copies["x"], copies["y"] = x, y
+        return copies
 
 
 @njit(cache=True)
-def _copy_to_new_pixels(events: Array, columns: Array, rows: Array) -> Array:
-    """Old column ``x`` feeds the new columns from ``columns[x]`` up to ``columns[x + 1]``."""
+def _new_pixels(xs: Array, ys: Array, columns: Array, rows: Array) -> Array:
+    """Each new event's old position in the stream, its column and its row.
+
+    Old column ``x`` feeds the new columns from ``columns[x]`` up to ``columns[x + 1]``.
+    """
     size = 0
-    for event in events:
-        x, y = int(event.x), int(event.y)
+    for i in range(len(xs)):
+        x, y = int(xs[i]), int(ys[i])
         size += (columns[x + 1] - columns[x]) * (rows[y + 1] - rows[y])
-    copies = np.empty(size, events.dtype)
+    copies = np.empty((3, size), np.int64)
     at = 0
-    for event in events:
-        x, y = int(event.x), int(event.y)
+    for i in range(len(xs)):
+        x, y = int(xs[i]), int(ys[i])
         for row in range(rows[y], rows[y + 1]):
             for column in range(columns[x], columns[x + 1]):
-                copies[at] = event
-                copies[at].x, copies[at].y = column, row
+                copies[0, at], copies[1, at], copies[2, at] = i, column, row
                 at += 1
     return copies

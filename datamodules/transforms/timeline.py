@@ -1,4 +1,8 @@
-"""What the compiled transforms rely on: events on the sensor and in order, and their time bins."""
+"""What the compiled transforms rely on: events on the sensor and in order, and their time bins.
+
+Kernels take each field as an array of its own. Numba names a structured type by a counter, so two
+of them, cached by different processes, can share a symbol and silently run each other's code.
+"""
 
 from collections.abc import Sequence
 
@@ -12,7 +16,7 @@ from datamodules.events.recording import Array, in_time_order
 def checked(events: Array, sensor_size: Sequence[int]) -> Array:
     """The events in order of time. Compiled code checks no bounds, so this does."""
     width, height = sensor_size[:2]
-    on_sensor, in_order = _survey(events, width, height)
+    on_sensor, in_order = _survey(events["t"], events["x"], events["y"], width, height)
     require(on_sensor, f"some events are off the {width}x{height} sensor")
     return events if in_order else in_time_order(events)
 
@@ -27,28 +31,26 @@ def bin_bounds(events: Array, time_bins: int, span_us: int | None) -> Array:
     if span_us is None:
         start = int(events["t"][0]) if len(events) else 0
         span_us = int(events["t"][-1]) - start + 1 if len(events) else 1
-    return positions_of(events, start - (-np.arange(time_bins + 1) * span_us // time_bins))
+    return positions_of(events["t"], start - (-np.arange(time_bins + 1) * span_us // time_bins))
 
 
 @njit(cache=True)
-def positions_of(events: Array, times: Array) -> Array:
-    """``np.searchsorted`` on the time field, without copying it."""
+def positions_of(t: Array, times: Array) -> Array:
+    """``np.searchsorted`` without its copy of a strided array."""
     positions = np.empty(len(times), np.int64)
     for index, time in enumerate(times):
-        low, high = 0, len(events)
+        low, high = 0, len(t)
         while low < high:
             middle = (low + high) // 2
-            low, high = (middle + 1, high) if events[middle].t < time else (low, middle)
+            low, high = (middle + 1, high) if t[middle] < time else (low, middle)
         positions[index] = low
     return positions
 
 
 @njit(cache=True)
-def _survey(events: Array, width: int, height: int) -> tuple[bool, bool]:
+def _survey(t: Array, x: Array, y: Array, width: int, height: int) -> tuple[bool, bool]:
     on_sensor = in_order = True
-    previous = events[0].t if len(events) else 0
-    for event in events:
-        on_sensor &= (event.x >= 0) & (event.x < width) & (event.y >= 0) & (event.y < height)
-        in_order &= event.t >= previous
-        previous = event.t
+    for i in range(len(t)):
+        on_sensor &= (x[i] >= 0) & (x[i] < width) & (y[i] >= 0) & (y[i] < height)
+        in_order &= t[i] >= t[max(i, 1) - 1]
     return on_sensor, in_order

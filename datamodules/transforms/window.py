@@ -36,7 +36,7 @@ class Window:
 
 def cut(events: Array, start_us: int, span_us: int) -> Array:
     """The ordered events within ``span_us`` of ``start_us``, with time counted from there."""
-    begin, end = positions_of(events, np.array([start_us, start_us + span_us]))
+    begin, end = positions_of(events["t"], np.array([start_us, start_us + span_us]))
     window = as_records(events[begin:end]).copy().view(events.dtype)
     window["t"] -= start_us
     return window

@@ -23,7 +23,7 @@ from kinespike.trials import Trial, as_options, identity, merged_arguments, run_
 
 @dataclass(frozen=True)
 class Row:
-    """``paper`` gives the published figures by data module and column; ``fill`` completes the metrics' names."""
+    """``paper`` holds figures by data module and column; ``fill`` goes in the metrics' ``{}``."""
 
     name: str
     options: dict[str, Any] = field(default_factory=dict)
@@ -59,7 +59,8 @@ def main(arguments: Sequence[str]) -> None:
     names = ", ".join(sorted(path.stem for path in (FOLDER / "ablations").glob("*.yaml")))
     parser = CommandParser(
         "ablate",
-        "Other options go to every fit. Run it again to resume; tables share the runs that they have in common.",
+        "Other options go to every fit. Run it again to resume; "
+        "tables share the runs that they have in common.",
     )
     parser.add_argument("name", help=f"a YAML file, or one of: {names}")
     parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2], help="0 1 2 by default")
@@ -148,7 +149,8 @@ def _report(folder: Path, ablation: Ablation, runs: list[list[Run]]) -> None:
     columns = [column for column in ablation.columns if any(row[column] for row in samples)]
     require(
         columns,
-        f"the runs gave none of the table's metrics, such as {next(iter(ablation.columns.values()))}",
+        "the runs gave none of the table's metrics, "
+        f"such as {next(iter(ablation.columns.values()))}",
     )
     quoted = [
         column
@@ -186,7 +188,8 @@ def _report(folder: Path, ablation: Ablation, runs: list[list[Run]]) -> None:
 
     facts = [run.data() for row_runs in runs for run in row_runs]
     splits = sorted({", ".join(fact["novel classes"]) for fact in facts} - {""})
-    note = f"Mean ± standard deviation over runs, on {dataset}{' (simulated data)' if facts[0].get('simulated') else ''}."
+    simulated = " (simulated data)" if facts[0].get("simulated") else ""
+    note = f"Mean ± standard deviation over runs, on {dataset}{simulated}."
     note += f" Novel classes: {'; '.join(splits)}." if splits else ""
     accuracy = next(
         (name for name in ("test/acc_1shot", "test/acc") if name in first.metrics()), None

@@ -67,12 +67,14 @@ def main(arguments: Sequence[str]) -> None:
             "".join(failures) or f"{source}: nothing in it moves, so it gives no events",
         )
     print(
-        f"{outcomes.count(CONVERTED)} {CONVERTED}, {outcomes.count(UP_TO_DATE)} {UP_TO_DATE}, in {destination}"
+        f"{outcomes.count(CONVERTED)} {CONVERTED}, {outcomes.count(UP_TO_DATE)} {UP_TO_DATE}, "
+        f"in {destination}"
     )
     if not single and (failures + skipped or (destination / "skipped.txt").exists()):
         write_text(destination / "skipped.txt", "".join(f"{line}\n" for line in failures + skipped))
         print(
-            f"{len(failures + skipped)} skipped, all listed in {destination / 'skipped.txt'}: {listed(failures + skipped[::-1], 5)}"
+            f"{len(failures + skipped)} skipped, all listed in {destination / 'skipped.txt'}: "
+            f"{listed(failures + skipped[::-1], 5)}"
         )
     require(not failures, f"{len(failures)} could not be converted, first {''.join(failures[:1])}")
 
@@ -102,7 +104,8 @@ def _convert(options: ReadOptions, job: tuple[Path, Path]) -> str | InputError |
                 return UP_TO_DATE
             require(
                 _made_from(target) and not target.samefile(path),
-                f"{target}: it exists and convert did not make it from another file, so it is not overwritten",
+                f"{target}: it exists and convert did not make it from another file, "
+                "so it is not overwritten",
             )
         recording = source.read()
     except InputError as error:

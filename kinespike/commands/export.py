@@ -46,7 +46,8 @@ def main(arguments: Sequence[str]) -> None:
             _compare_accuracy(given.ckpt_path, given.weight_bits or LOIHI_BITS, passed_on)
         except InputError as error:
             raise InputError(
-                f"the graph is written, but its accuracy is not measured: {error}. --skip_test leaves that out"
+                f"the graph is written, but its accuracy is not measured: {error}. "
+                "--skip_test leaves that out"
             ) from error
 
 

@@ -36,7 +36,8 @@ def main(arguments: Sequence[str]) -> None:
         ]
         require(
             paths,
-            f"{given.path} holds no recordings; these kinds are read: {' '.join(sorted(files.RECORDINGS))}",
+            f"{given.path} holds no recordings; these kinds are read: "
+            f"{' '.join(sorted(files.RECORDINGS))}",
         )
         facts = _dataset_facts(given.path, paths, options)
     else:

@@ -66,7 +66,7 @@ def main(arguments: Sequence[str]) -> None:
 
 def _line(row: dict[str, Any]) -> str:
     when = f"  {row['start_us'] / 1e6:.1f}-{row['end_us'] / 1e6:.1f} s" if "start_us" in row else ""
-    return f"{row['file']}{when}  {'unknown' if row['label'] is None else row['label']}  {row['score']:.2f}"
+    return f"{row['file']}{when}  {row['label'] or 'unknown'}  {row['score']:.2f}"
 
 
 def _detections(recognizer: "Recognizer", path: Path, pause_ms: float) -> Iterator["Detection"]:

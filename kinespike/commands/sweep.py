@@ -74,7 +74,8 @@ def _validate(path: Path, definition: dict[str, Any]) -> None:
     name = str(metric.get("name")) if isinstance(metric, dict) else "nothing"
     require(
         name.startswith("val/"),
-        f"{path} optimises {name}; name a validation metric, such as val/acc, so that test data chooses no setting",
+        f"{path} optimises {name}; name a validation metric, such as val/acc, "
+        "so that test data chooses no setting",
     )
     violations = _engine().config.schema_violations_from_proposed_config(definition)
     require(not violations, f"{path}: {' '.join(''.join(violations[:1]).split())[:300]}")
@@ -187,7 +188,8 @@ class Sweep:
         ]
         if not scored and all(trial.failure or trial.run.finished for trial, _ in trials):
             raise InputError(
-                f"no trial gave {self.metric}. The first: {trials[0][0].failure or 'it logs no such metric'}"
+                f"no trial gave {self.metric}. The first: "
+                f"{trials[0][0].failure or 'it logs no such metric'}"
             )
 
         names = list(trials[0][1])

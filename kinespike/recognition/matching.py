@@ -12,10 +12,9 @@ from datamodules.sampling import ClipSet
 from lightning_modules.losses import distances
 
 MOST_SHOTS = 5
-FALSE_REJECT_RATE = 0.02
 CALIBRATION_CLASSES = 40
 CALIBRATION_QUERIES = 10
-CALIBRATION_DRAWS = 20
+CALIBRATION_DRAWS = 5
 
 
 @dataclass(frozen=True)
@@ -24,8 +23,9 @@ class Calibration:
 
     Attributes:
         centre: The mean embedding. What all clips share says nothing of who or what they show.
-        thresholds: For 1, 2, ... examples, the score that genuine validation clips fall below at
-            `FALSE_REJECT_RATE`.
+        thresholds: For 1, 2, ... examples, halfway between the mean scores of a clip for its own
+            class and for others. A quantile of the former would be too strict for new classes,
+            which never cluster as tightly as those that training saw.
     """
 
     centre: Tensor
@@ -40,7 +40,7 @@ class Calibration:
 
 
 def nearest(embedding: Tensor, prototypes: Tensor, by_angle: bool) -> int:
-    """As ``test`` decides: by distance for a few-shot network, by angle for a classifier's features."""
+    """As ``test`` decides: by distance for a few-shot network, by angle for a classifier."""
     if by_angle:
         return int(F.cosine_similarity(embedding, prototypes).argmax())
     return int(distances(embedding[None], prototypes).argmin())
@@ -70,12 +70,15 @@ def calibrate(embed: Callable[[Tensor], Tensor], train: ClipSet, val: ClipSet) -
     uncalibrated = Calibration(
         torch.stack([torch.cat(group).mean(0) for group in groups]).mean(0), []
     )
+    queries = torch.cat([own for _, own in groups])
+    is_own = torch.block_diag(*(torch.ones(len(own), 1) for _, own in groups)).bool()
+
+    def draw_scores(shots: int) -> Tensor:
+        drawn = [examples[rng.permutation(len(examples))[:shots]] for examples, _ in groups]
+        return torch.stack([uncalibrated.score(queries, own.mean(0)) for own in drawn], 1)
+
     thresholds = []
     for shots in range(1, MOST_SHOTS + 1):
-        scores = [
-            uncalibrated.score(queries, examples[rng.permutation(len(examples))[:shots]].mean(0))
-            for examples, queries in groups
-            for _ in range(CALIBRATION_DRAWS)
-        ]
-        thresholds.append(torch.cat(scores).quantile(FALSE_REJECT_RATE).item())
+        scores = torch.stack([draw_scores(shots) for _ in range(CALIBRATION_DRAWS)])
+        thresholds.append((scores[:, is_own].mean() + scores[:, ~is_own].mean()).item() / 2)
     return Calibration(uncalibrated.centre, thresholds)

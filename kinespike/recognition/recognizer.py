@@ -66,7 +66,8 @@ class Recognizer:
         own = checkpoint[checkpoints.KEY]
         require(
             "calibration" in own,
-            f"{path} has no threshold for unknown input; use best.ckpt of a run of fit that has finished",
+            f"{path} has no threshold for unknown input; "
+            "use best.ckpt of a run of fit that has finished",
         )
         return cls(
             {
@@ -130,7 +131,8 @@ class Recognizer:
             embedding = self._embed(recording)
             if embedding is None:
                 raise InputError(
-                    f"{'an example of ' + name if isinstance(clip, Recording) else clip}: it shows no motion, so it cannot be enrolled"
+                    f"{'an example of ' + name if isinstance(clip, Recording) else clip}: "
+                    "it shows no motion, so it cannot be enrolled"
                 )
             embeddings.append(embedding)
             spans.append(recording.span_us)

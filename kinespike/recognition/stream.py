@@ -82,7 +82,7 @@ class Stream:
 
         detections = []
         while len(events) and events["t"][-1] >= self._tick_start + TICK_US:
-            (end,) = positions_of(events, np.array([self._tick_start + TICK_US]))
+            (end,) = positions_of(events["t"], np.array([self._tick_start + TICK_US]))
             self._waiting.append(events[:end])
             detections += self._end_tick(self._tick_start)
             events = events[end:]

@@ -43,7 +43,8 @@ class Health(Callback):
             silence = trainer.global_step - self._last_alive.get(layer, 0)
             if silence >= self.dead_steps:
                 raise TrainingFailed(
-                    f"the network is dead: {layer} has not fired for {silence} steps. Try another --model.learning_rate, or `kinespike inspect` the data"
+                    f"the network is dead: {layer} has not fired for {silence} steps. "
+                    "Try another --model.learning_rate, or `kinespike inspect` the data"
                 )
 
     def _check_numbers(self, trainer: Trainer, module: Any) -> None:
@@ -59,7 +60,8 @@ class Health(Callback):
         if loss_broke or weights_broke:
             culprit = "the loss" if loss_broke else "a weight"
             raise TrainingFailed(
-                f"{culprit} became NaN or infinite by step {trainer.global_step}. Lower --model.learning_rate or the loss weights, or use bf16 rather than fp16"
+                f"{culprit} became NaN or infinite by step {trainer.global_step}. "
+                "Lower --model.learning_rate or the loss weights, or use bf16 rather than fp16"
             )
 
     def state_dict(self) -> dict[str, Any]:

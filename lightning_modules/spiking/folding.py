@@ -24,7 +24,7 @@ def folded(block: SpikingBlock) -> tuple[Tensor, Tensor]:
 
 @torch.no_grad()
 def quantize(network: nn.Module, bits: int) -> None:
-    """Fold each norm away, and round the weights to signed integers with one step for each layer."""
+    """Fold each norm away, and round the weights to integers times one step for each layer."""
     for block in list(network.modules()):
         if isinstance(block, SpikingBlock):
             weight, bias = folded(block)

@@ -78,7 +78,8 @@ def test_runs_never_collide(gestures, tmp_path):
 
 def test_the_option_is_the_only_t_and_references_follow_it(gestures, tmp_path):
     Path("mine.yaml").write_text(
-        "data:\n  init_args:\n    time_bins: 9\ntrainer:\n  max_epochs: ${data.init_args.time_bins}\n"
+        "data:\n  init_args:\n    time_bins: 9\ntrainer:\n  max_epochs: "
+        "${data.init_args.time_bins}\n"
     )
     run = fit([*FEW_SHOT, "--config=mine.yaml"], gestures, tmp_path / "run", "--data.time_bins=3")
     assert run.metrics()["energy/neuron_updates"] == 3 * (16 * 16 * 8 + 8 * 8 * 16)
@@ -93,6 +94,7 @@ def test_an_option_beats_the_checkpoint_or_is_refused_by_name(few_shot_run, caps
     )
     reference = train("test", [checkpoint, "--model.backend=snntorch", *QUIET]).metrics()
     assert reference["energy/synops"] == pytest.approx(trained["energy/synops"], rel=1e-3)
+    assert "--model.learning_rate" in refusal(capsys, "fit", checkpoint, "--model.learning_rate=1")
     assert "--model.neuron=plif" in refusal(capsys, "test", checkpoint, "--model.neuron=plif")
     assert "was trained on c0" in refusal(
         capsys, "test", checkpoint, "--data.novel_classes=[c0,c1,c3]"

@@ -72,6 +72,7 @@ def shifted(by):
         (["# timestamp (s) x y polarity"], "{s} {x} {y} {p}", "\n"),
         (['"t_us","x","y","p"'], '"{t}","{x}","{y}","{p}"', "\n"),
         ([",label,t,x,y,p,"], "7,wave,{t},{x},{y},{p},", "\n"),
+        (["# 1 2 3", "t,x,y,p"], "{t},{x},{y},{p} # seen\n# a comment", "\n"),
         (["t,x,y,p"], "{t:.18e},{x:.1f},{y:.1f},{p:.1f}", "\n"),
     ],
 )
@@ -106,6 +107,7 @@ def test_missing_polarity_is_on_and_said_so():
     ("row", "cause"),
     [
         ("5,6", "line 702 is truncated"),
+        ("#DIV/0!,6,7,1", "line 702"),
         ("5,oops,7,1", "line 702"),
         ("5,128,7,1", "x = 128 is off the sensor"),
         ("5,6,-1,1", "y = -1"),

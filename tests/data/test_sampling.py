@@ -78,8 +78,19 @@ def test_an_epoch_shows_every_clip(ranks, walkers):
 
 
 def test_crops_are_for_training_alone(walkers):
-    whole, cropped = (FolderIdentity(root=str(walkers), time_bins=1, shortest_crop=share, preprocessing=GesturePreprocessing(spatial_filter=False, temporal_filter=False)) for share in (1, 0.5))
-    counts = [data.training_batches(0, 1)[BatchKey(0, 0)].frames.sum((1, 2, 3, 4)) for data in (whole, cropped)]
+    whole, cropped = (
+        FolderIdentity(
+            root=str(walkers),
+            time_bins=1,
+            shortest_crop=share,
+            preprocessing=GesturePreprocessing(spatial_filter=False, temporal_filter=False),
+        )
+        for share in (1, 0.5)
+    )
+    counts = [
+        data.training_batches(0, 1)[BatchKey(0, 0)].frames.sum((1, 2, 3, 4))
+        for data in (whole, cropped)
+    ]
     assert counts[0].unique().tolist() == [1500]
     assert 650 < counts[1].min() < 950 < 1300 < counts[1].max() <= 1500
     assert torch.equal(*(next(iter(data.test_dataloader())).frames for data in (whole, cropped)))

@@ -1,6 +1,7 @@
 """Each compiled transform against a brute-force version."""
 
 import math
+import sys
 from fractions import Fraction
 
 import numpy as np
@@ -23,6 +24,7 @@ from datamodules.transforms import (
     ToLIR,
     Window,
 )
+from tests.running import finish, start
 from tests.trees import blob
 
 SENSOR = (13, 9)
@@ -252,3 +254,22 @@ def test_a_finer_sensor_gives_the_same_frames(preprocessing):
     assert frames.any()
     assert np.array_equal(preprocessing(Recording.of(finer, (256, 256)), 5), frames)
     assert Preprocessing.from_dict(preprocessing.as_dict()) == preprocessing
+
+
+def test_kernels_cached_by_different_processes_stay_apart(tmp_path):
+    """Each process compiles for one event type; the last loads both from the cache."""
+    script = """
+import sys
+from datamodules.events.store import STORED_EVENT
+from datamodules.transforms import TemporalDensityFilter, ToCountFrames
+from tests.trees import blob
+for kind in sys.argv[1:]:
+    events = blob(0, 0).astype(STORED_EVENT) if kind == "stored" else blob(0, 0)
+    kept = TemporalDensityFilter((128, 128))(events)
+    print(ToCountFrames((128, 128), 3)(kept).sum((2, 3)).tolist())
+"""
+    answers = [
+        finish(start([sys.executable, "-c", script, *kinds], NUMBA_CACHE_DIR=str(tmp_path)))
+        for kinds in (["stored"], ["read"], ["stored", "read"])
+    ]
+    assert answers[2] == 2 * answers[0] == 2 * answers[1]

@@ -184,7 +184,7 @@ def backward(
     sums: Array,
     strips: Array,
 ) -> None:
-    """Fill whichever gradients are not empty, and ``[B * rows, 3, C]`` for scale, shift and decay."""
+    """Fill the gradients that are not empty, and ``sums`` for scale, shift and decay."""
     rows = gradient.shape[1]
     for worker in prange(len(strips)):
         strip = strips[worker]

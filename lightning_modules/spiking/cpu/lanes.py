@@ -19,7 +19,7 @@ LANES = 8
 
 Array = np.ndarray[Any, Any]
 
-# For inner loops: they allocate nothing, and counting references to their arrays doubles their time.
+# For inner loops: they allocate nothing, and counting references would double their time.
 leaf = njit(cache=True, error_model="numpy", _nrt=False)
 inlined = njit(cache=True, error_model="numpy", _nrt=False, forceinline=True)
 

@@ -79,7 +79,7 @@ def clear(values: Array) -> None:
 def exchange(
     strip: Array, taps: Array, inputs: Nonzeros, frame: int, top: int, height: int, to_strip: bool
 ) -> None:
-    """Add ``input * taps`` to the strip or, for the filters' gradient, ``input * strip`` to the taps."""
+    """Add ``input * taps`` to the strip or, going backward, ``input * strip`` to the taps."""
     run = 3 * strip.shape[2]
     columns, channels, values = inputs.columns, inputs.channels, inputs.values
     for row in range(len(strip)):

@@ -162,7 +162,7 @@ def backward(
     LEARNS_DECAY: tl.constexpr, PIXELS: tl.constexpr, CHANNELS: tl.constexpr, DEPTH: tl.constexpr,
     PRECISION: tl.constexpr, WANTS_SCALE: tl.constexpr,
 ):  # fmt: skip
-    """Fills the currents' gradient or else the filters', and ``sums`` for scale, shift and decay."""
+    """Fills the currents' gradient or the filters', and ``sums`` for scale, shift and decay."""
     SIDE: tl.constexpr = 1 if POOL == 0 else 2
     NEURONS: tl.constexpr = 4 if POOL == AFTER else 1
     ROWS: tl.constexpr = H // SIDE
