@@ -11,9 +11,9 @@ from kinespike.runs import new_folder
 
 DEMOS = {"demo_few_shot": "Few-shot gestures", "demo_identity": "GaitSpike"}
 ROWS = {
-    "test/acc_1shot": "5 novel gestures, 1-shot",
-    "test/acc_5shot": "5 novel gestures, 5-shot",
-    "test/acc": "who is walking",
+    "test/acc_1shot": "1-shot",
+    "test/acc_5shot": "5-shot",
+    "test/acc": "identity",
 }
 
 

@@ -73,9 +73,10 @@ class InputAblation(Callback):
             batch = trainer.strategy.batch_to_device(batch._replace(frames=batch.frames[:, :steps]))
             with trainer.precision_plugin.test_step_context():
                 observed.add(batch.indices, module.observe(batch))
-            spent.add(batch.indices, energy.costs(counter.counts))
+            spent.add(batch.indices, counter.counts)
         counter.close()
-        metrics, costs = module.score(observed.take(), "test").metrics, spent.take()
+        metrics, counts = module.score(observed.take(), "test").metrics, spent.take()
+        costs = energy.costs({layer: counts[layer] for layer in counter.counts})
         headline = {
             name: value
             for name, value in metrics.items()
