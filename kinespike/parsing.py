@@ -10,9 +10,12 @@ from jsonargparse import set_parsing_settings
 from lightning.pytorch.cli import LightningArgumentParser, LightningCLI
 from omegaconf.errors import OmegaConfBaseException
 
+from datamodules import casia_b, folder, gait, gesture, simulated  # noqa: F401 - for --help
 from datamodules.base import EventDataModule
 from datamodules.errors import InputError
-from kinespike import checkpoints
+from kinespike import checkpoints, models  # noqa: F401 - for --help
+from kinespike.cli import TRAINING_COMMANDS
+from kinespike.configs import FOLDER
 from kinespike.options import CONFIG, last_value, one_line
 from kinespike.resuming import named_checkpoint
 from lightning_modules.base import SpikingModule
@@ -30,10 +33,20 @@ CALLBACKS = {
 TRAINER_DEFAULTS = {"logger": False, "num_sanity_val_steps": 0, "enable_model_summary": False}
 
 
+def _description(command: str) -> str:
+    names = ", ".join(sorted(path.stem for path in FOLDER.glob("*.yaml")))
+    return (
+        f"{TRAINING_COMMANDS[command].capitalize()}. --config takes a file or one of: {names}. "
+        "--data.help CLASS and --model.help CLASS list the options of the classes named below."
+    )
+
+
 class Parser(LightningArgumentParser):
     def __init__(self, *arguments: Any, **options: Any) -> None:
         # "omegaconf+" resolves references last, so that they follow the command line's values.
-        set_parsing_settings(omegaconf_absolute_to_relative_paths=True)
+        set_parsing_settings(
+            omegaconf_absolute_to_relative_paths=True, docstring_parse_attribute_docstrings=True
+        )
         options |= {"parser_mode": "omegaconf+", "allow_abbrev": False}
         super().__init__(*arguments, **options)
 
@@ -57,7 +70,13 @@ class ParsingCLI(LightningCLI):
             trainer_defaults=TRAINER_DEFAULTS,
             seed_everything_default=0,
             parser_class=Parser,
-            parser_kwargs={"prog": "kinespike"},
+            parser_kwargs={
+                "prog": "kinespike",
+                command: {
+                    "description": _description(command),
+                    "usage": f"kinespike {command} --config NAME [--config OVERLAY] [options]",
+                },
+            },
             auto_configure_optimizers=False,
             load_from_checkpoint_support=False,
             args=arguments,
@@ -109,16 +128,16 @@ class ParsingCLI(LightningCLI):
     def _find_checkpoint(self) -> Path | None:
         """A checkpoint may be all the settings there are, so parse the rest only if need be."""
         wanted = last_value(self.arguments, "ckpt_path")
-        folder = last_value(self.arguments, "trainer.default_root_dir")
+        root = last_value(self.arguments, "trainer.default_root_dir")
         asks_for_help = any(word == "-h" or "help" in word for word in self.arguments)
         if wanted is None:
             must_parse = self.command == "fit" or bool(self.configs) or asks_for_help
         else:
-            must_parse = wanted in ("last", "best") and folder is None
+            must_parse = wanted in ("last", "best") and root is None
         if must_parse:
             self._parse(self.arguments)
-            wanted, folder = self.options.ckpt_path, self.options.trainer.default_root_dir
-        return named_checkpoint(self.command, wanted, folder, self.settings)
+            wanted, root = self.options.ckpt_path, self.options.trainer.default_root_dir
+        return named_checkpoint(self.command, wanted, root, self.settings)
 
     def _parse(self, arguments: list[str]) -> None:
         try:
