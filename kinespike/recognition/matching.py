@@ -12,6 +12,7 @@ from datamodules.sampling import ClipSet
 from lightning_modules.losses import distances
 
 MOST_SHOTS = 5
+UNLIKE_SHARE = 0.1
 CALIBRATION_CLASSES = 40
 CALIBRATION_QUERIES = 10
 CALIBRATION_DRAWS = 5
@@ -26,14 +27,21 @@ class Calibration:
         thresholds: For 1, 2, ... examples, halfway between the mean scores of a clip for its own
             class and for others. A quantile of the former would be too strict for new classes,
             which never cluster as tightly as those that training saw.
+        least_likeness: A plain cosine similarity that most clips reach even with a wrong class.
+            Motion of another kind falls short of it, yet lies so far from the centre that its
+            score can be high.
     """
 
     centre: Tensor
     thresholds: list[float]
+    least_likeness: float
 
     def score(self, embeddings: Tensor, prototypes: Tensor) -> Tensor:
         """Cosine similarity about the centre."""
         return F.cosine_similarity(embeddings - self.centre, prototypes - self.centre, dim=-1)
+
+    def is_alike(self, embedding: Tensor, prototype: Tensor) -> bool:
+        return F.cosine_similarity(embedding, prototype, dim=0).item() >= self.least_likeness
 
     def threshold(self, examples: int) -> float:
         return self.thresholds[min(examples, len(self.thresholds)) - 1]
@@ -68,7 +76,7 @@ def calibrate(embed: Callable[[Tensor], Tensor], train: ClipSet, val: ClipSet) -
             spared = max(1, len(examples) // 3)
             groups.append((examples[spared:] if len(examples) > 1 else examples, examples[:spared]))
     uncalibrated = Calibration(
-        torch.stack([torch.cat(group).mean(0) for group in groups]).mean(0), []
+        torch.stack([torch.cat(group).mean(0) for group in groups]).mean(0), [], 0.0
     )
     queries = torch.cat([own for _, own in groups])
     is_own = torch.block_diag(*(torch.ones(len(own), 1) for _, own in groups)).bool()
@@ -81,4 +89,7 @@ def calibrate(embed: Callable[[Tensor], Tensor], train: ClipSet, val: ClipSet) -
     for shots in range(1, MOST_SHOTS + 1):
         scores = torch.stack([draw_scores(shots) for _ in range(CALIBRATION_DRAWS)])
         thresholds.append((scores[:, is_own].mean() + scores[:, ~is_own].mean()).item() / 2)
-    return Calibration(uncalibrated.centre, thresholds)
+    prototypes = torch.stack([examples[:MOST_SHOTS].mean(0) for examples, _ in groups])
+    likeness = F.normalize(queries) @ F.normalize(prototypes).T
+    least_likeness = likeness[~is_own].quantile(UNLIKE_SHARE).item()
+    return Calibration(uncalibrated.centre, thresholds, least_likeness)

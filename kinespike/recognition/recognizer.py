@@ -155,11 +155,11 @@ class Recognizer:
         )
         best = nearest(embedding, prototypes, by_angle=not isinstance(self._model, FewShotGestures))
         name, score = self.names[best], self._calibration.score(embedding, prototypes[best]).item()
-        calibrated = self._calibration.threshold(len(self._examples[name].embeddings))
-        return Match(
-            name if score >= (calibrated if self.threshold is None else self.threshold) else None,
-            score,
-        )
+        if self.threshold is not None:
+            return Match(name if score >= self.threshold else None, score)
+        is_close = score >= self._calibration.threshold(len(self._examples[name].embeddings))
+        is_known = is_close and self._calibration.is_alike(embedding, prototypes[best])
+        return Match(name if is_known else None, score)
 
     def assumed_sensor(self, used: Size, inferred: Size) -> Size:
         """For a file that states none: training's sensor, if the ``used`` extent fits on it."""
