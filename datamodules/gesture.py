@@ -23,6 +23,7 @@ CLASSES = (
     "right_arm_counter_clockwise", "left_arm_clockwise", "left_arm_counter_clockwise",
     "arm_roll", "air_drums", "air_guitar", "other_gestures",
 )  # fmt: skip
+DEFAULT_ROOT = "data/DVSGesture"
 SENSOR_SIZE = (128, 128)
 LAST_TRAINING_USER = 23
 ARCHIVES: dict[Split, Archive] = {
@@ -85,7 +86,7 @@ class GestureFiles(OnDisk, ABC):
             )
             # A mistyped path should not start a download of gigabytes.
             require(
-                folder.absolute().parent.is_dir(),
+                folder.absolute().parent.is_dir() or self.root == DEFAULT_ROOT,
                 f"{folder.parent} is not a folder; check --data.root",
             )
             try:
@@ -100,7 +101,7 @@ class GestureFiles(OnDisk, ABC):
 class GestureFewShot(FewShotDataModule, GestureFiles):
     """Six base classes by the training users, and five novel classes by the test users."""
 
-    root: str = "data/DVSGesture"
+    root: str = DEFAULT_ROOT
     """The dataset's folder, which may be read-only once the data is in it."""
     preprocessing: GesturePreprocessing = field(
         default_factory=lambda: GesturePreprocessing(window_ms=300.0)
@@ -119,7 +120,7 @@ class GestureFewShot(FewShotDataModule, GestureFiles):
 class GestureClassification(ClassificationDataModule, GestureFiles):
     """All eleven classes, on the official split of users."""
 
-    root: str = "data/DVSGesture"
+    root: str = DEFAULT_ROOT
     """The dataset's folder, which may be read-only once the data is in it."""
     preprocessing: GesturePreprocessing = field(default_factory=GesturePreprocessing)
 

@@ -17,7 +17,7 @@ class TrainingFailed(InputError):
 class Health(Callback):
     """Checks each epoch before it is saved, and every few steps within it, on all ranks alike."""
 
-    def __init__(self, dead_steps: int = 300, check_every: int = 20) -> None:
+    def __init__(self, dead_steps: int = 1000, check_every: int = 20) -> None:
         """Set the patience.
 
         Args:

@@ -97,10 +97,20 @@ def test_under_slurms_variables(walkers, port):
         "--trainer.devices=2",
         "--trainer.precision=bf16-mixed",
         "--model.neuron=liaf",
+        "--data.val_fraction=0",
     ]
     for task in [start(command, SLURM_PROCID=rank, SLURM_LOCALID=rank, **shared) for rank in "01"]:
         finish(task)
     assert only_run().finished
+
+
+def test_two_ranks_predict_each_recording_once(identity_run):
+    options = [f"--ckpt_path={identity_run.best}", "--data.batch_size=7", *QUIET]
+    finish(start([*PROGRAM, "predict", *options, "--trainer.devices=2"]))
+    runs = only_run(), train("predict", options)
+    first, second = ((run.folder / "predictions.csv").read_text() for run in runs)
+    assert first == second
+    assert len(first.splitlines()) == 1 + 45
 
 
 def test_a_rank_that_dies_ends_the_job(walkers):

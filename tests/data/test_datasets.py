@@ -89,6 +89,16 @@ def test_eleven_classes_keep_both_arm_rolls(original, tmp_path):
     assert len(rolls) == 2 * 14
 
 
+def test_the_default_root_is_fetched_into_but_a_mistyped_one_is_not(tonic_copy, monkeypatch):
+    def fetch(archive, root):
+        shutil.copytree(tonic_copy / "DVSGesture" / archive.name, root / archive.name)
+
+    monkeypatch.setattr("datamodules.gesture.fetch", fetch)
+    assert len(GestureFewShot().catalogue()) == 14 * 11 - 1
+    with pytest.raises(InputError, match="dtaa is not a folder"):
+        GestureFewShot(root="dtaa/DVSGesture").catalogue()
+
+
 def test_label_files(tmp_path):
     path = tmp_path / "labels.csv"
     path.write_text(
