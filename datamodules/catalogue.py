@@ -83,6 +83,8 @@ def hold_out(
     entries: Sequence[Entry], fraction: float, at_least: int, split: Split, seed: int
 ) -> tuple[list[Entry], list[Entry]]:
     """What stays, and what goes to ``split``: whole people if known, else part of each class."""
+    if not fraction:
+        return list(entries), []
     people = sorted({entry.person for entry in entries if entry.person is not None})
     if len(people) > 1:
         chosen = shuffled(people, seed, split)[

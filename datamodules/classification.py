@@ -41,7 +41,7 @@ class ClassificationDataModule(EventDataModule, ABC):
             train, test = hold_out(train, self.test_fraction, 1, "test", self.split_seed)
         gallery = [replace(entry, gallery=True) for entry in train if entry.label in novel]
         train = [entry for entry in train if entry.label not in novel]
-        if not val and self.val_fraction:
+        if not val:
             train, val = hold_out(train, self.val_fraction, 1, "val", self.split_seed)
         return {"train": train, "val": val, "test": test + gallery}
 

@@ -68,7 +68,7 @@ class FewShotDataModule(EventDataModule, ABC):
         base = [entry for entry in entries if entry.label not in novel]
         train = [entry for entry in base if entry.split in ("train", None)]
         val = [entry for entry in base if entry.split == "val"]
-        if not val and self.val_fraction:
+        if not val:
             train, val = hold_out(train, self.val_fraction, MIN_VAL_CLIPS, "val", self.split_seed)
         test = [
             entry for entry in entries if entry.label in novel and entry.split in ("test", None)

@@ -20,6 +20,10 @@ from datamodules.transforms import (
 CENTRE = 0.5
 
 
+def windowed(recording: Recording, span_us: int, position: float) -> Recording:
+    return replace(recording, events=Window(span_us, position)(recording.events), span_us=span_us)
+
+
 @dataclass(frozen=True, kw_only=True)
 class Preprocessing:
     """What both papers' preprocessing shares.
@@ -55,10 +59,7 @@ class Preprocessing:
     def select(self, recording: Recording, position: float = CENTRE) -> Recording:
         """The window, on the sensor that the network knows."""
         if self.window_ms is not None:
-            span_us = round(1000 * self.window_ms)
-            recording = replace(
-                recording, events=Window(span_us, position)(recording.events), span_us=span_us
-            )
+            recording = windowed(recording, round(1000 * self.window_ms), position)
         return self.on_sensor(recording)
 
     def on_sensor(self, recording: Recording) -> Recording:

@@ -18,8 +18,8 @@ from datamodules.batches import CONDITIONS, NONE, Clips
 from datamodules.catalogue import Entry
 from datamodules.events.recording import Array, Recording
 from datamodules.events.store import Store
-from datamodules.preprocessing import CENTRE, Preprocessing
-from datamodules.transforms import BackgroundNoise, Window
+from datamodules.preprocessing import CENTRE, Preprocessing, windowed
+from datamodules.transforms import BackgroundNoise
 
 
 class BatchKey(NamedTuple):
@@ -67,9 +67,7 @@ class ClipSet:
         """The window of this share of a clip, filtered and ready for binning."""
         recording = self.store[self.rows[index]]
         if share < 1:
-            span_us = math.ceil(share * recording.span_us)
-            events = Window(span_us, position)(recording.events)
-            recording = Recording(events, recording.sensor_size, span_us)
+            recording = windowed(recording, math.ceil(share * recording.span_us), position)
         recording = self.preprocessing.select(recording, position)
         if self.noise_hz:
             noise = BackgroundNoise(

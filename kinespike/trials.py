@@ -20,7 +20,7 @@ from filelock import FileLock, Timeout
 from joblib import cpu_count
 
 from kinespike.configs import find_config, read_yaml
-from kinespike.options import with_config_paths
+from kinespike.options import CONFIG, with_config_paths
 from kinespike.runs import Run
 
 log = logging.getLogger(__name__)
@@ -169,7 +169,7 @@ def merged_arguments(own: Sequence[str], given: Sequence[str]) -> list[str]:
     """A file's arguments, then the user's, whose experiment replaces the file's."""
     given = with_config_paths(given)
     if any(map(_is_experiment, given)):
-        own = [argument for argument in own if not argument.startswith("--config=")]
+        own = [argument for argument in own if not argument.startswith(CONFIG)]
     return [*with_config_paths(own), *given]
 
 
@@ -177,15 +177,15 @@ def identity(arguments: Sequence[str]) -> list[str]:
     """The arguments with each config's content for its path, so that an edit makes new trials."""
     return [
         json.dumps(_read(argument), sort_keys=True, default=str)
-        if argument.startswith("--config=")
+        if argument.startswith(CONFIG)
         else argument
         for argument in arguments
     ]
 
 
 def _read(config_argument: str) -> Any:
-    return read_yaml(find_config(config_argument.removeprefix("--config=")))
+    return read_yaml(find_config(config_argument.removeprefix(CONFIG)))
 
 
 def _is_experiment(argument: str) -> bool:
-    return argument.startswith("--config=") and "class_path" in (_read(argument).get("data") or {})
+    return argument.startswith(CONFIG) and "class_path" in (_read(argument).get("data") or {})

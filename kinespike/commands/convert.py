@@ -100,10 +100,10 @@ def _convert(options: ReadOptions, job: tuple[Path, Path]) -> str | InputError |
     fingerprint = digest([source.fingerprint()])
     try:
         if target.exists():
-            if _made_from(target) == fingerprint:
+            if (made_from := _made_from(target)) == fingerprint:
                 return UP_TO_DATE
             require(
-                _made_from(target) and not target.samefile(path),
+                made_from and not target.samefile(path),
                 f"{target}: it exists and convert did not make it from another file, "
                 "so it is not overwritten",
             )

@@ -135,26 +135,9 @@ class Sweep:
         engine = _engine()
         with self.lock():
             proposals = self.proposals()
-            for trial in self.trials():
-                require(
-                    not trial.run.finished or self.metric in trial.run.metrics(),
-                    f"the trials log no {self.metric}; is --data.val_fraction above 0?",
-                )
+            so_far = list(map(self._outcome, proposals, self.trials()))
             if self.count and len(proposals) >= self.count:
                 return False
-            so_far = [
-                engine.SweepRun(
-                    config=proposal,
-                    state="finished",
-                    summaryMetrics=trial.run.metrics(),
-                    history=[trial.run.metrics()],
-                )
-                if trial.run.finished
-                else engine.SweepRun(
-                    config=proposal, state="failed" if trial.failure else "running"
-                )
-                for proposal, trial in zip(proposals, self.trials(), strict=True)
-            ]
             np.random.seed(len(proposals))  # the engine draws from the global generator
             try:
                 with warnings.catch_warnings(action="ignore"):
@@ -169,6 +152,20 @@ class Sweep:
                     ),
                 )
         return suggestion is not None
+
+    def _outcome(self, proposal: dict[str, Any], trial: Trial) -> Any:
+        """A trial as the search engine takes it."""
+        if not trial.run.finished:
+            state = "failed" if trial.failure else "running"
+            return _engine().SweepRun(config=proposal, state=state)
+        metrics = trial.run.metrics()
+        require(
+            self.metric in metrics,
+            f"the trials log no {self.metric}; is --data.val_fraction above 0?",
+        )
+        return _engine().SweepRun(
+            config=proposal, state="finished", summaryMetrics=metrics, history=[metrics]
+        )
 
     def report(self, name: str) -> None:
         from kinespike.report import charts
