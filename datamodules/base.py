@@ -15,11 +15,12 @@ from torch.utils.data import DataLoader
 
 from datamodules.batches import NONE
 from datamodules.catalogue import Entry, Split, Splits, labels_of
+from datamodules.clip_set import ClipSet, View
 from datamodules.errors import InputError, listed, require, require_positive
 from datamodules.events.sources import Source
 from datamodules.events.store import Store, open_store
 from datamodules.preprocessing import Preprocessing
-from datamodules.sampling import Batches, BatchKeys, ClipSet, OrderedBatches
+from datamodules.sampling import Batches, BatchKeys, OrderedBatches
 
 log = logging.getLogger(__name__)
 
@@ -42,12 +43,16 @@ class EventDataModule(LightningDataModule, ABC):
     """Seeds the splits, which --seed_everything leaves alone."""
     num_workers: int | None = None
     """Loader processes for each device. By default none on a CPU, and up to 8 for a GPU."""
+    keep_gib: float = 1.0
+    """Training or validation frames that are the same in each epoch stay on the device, with no
+    loader processes, if they fit in this many GiB and --data.num_workers asks for none."""
 
     def __post_init__(self) -> None:
         super().__init__()
         require_positive("data", time_bins=self.time_bins, batch_size=self.batch_size)
         require(0 <= self.val_fraction < 1, "--data.val_fraction must be from 0 to under 1")
         require((self.num_workers or 0) >= 0, "--data.num_workers cannot be negative")
+        require(self.keep_gib >= 0, "--data.keep_gib cannot be negative")
         self.trained_classes: list[str] | None = None
         self.skipped: list[str] = []
         self._epochs_done = 0
@@ -183,12 +188,13 @@ class EventDataModule(LightningDataModule, ABC):
 
     def train_dataloader(self) -> DataLoader[Any]:
         seed = int(os.environ.get("PL_GLOBAL_SEED", torch.initial_seed()))
-        return self._loader(
-            self.training_batches(seed, self.trainer.world_size if self.trainer else 1)
-        )
+        ranks = self.trainer.world_size if self.trainer else 1
+        return self._loader(self._kept_if_small(self.training_batches(seed, ranks)))
 
     def val_dataloader(self) -> DataLoader[Any] | list[Any]:
-        return self.ordered_loader(self.clips("val")) if self.splits["val"] else []
+        if not self.splits["val"]:
+            return []
+        return self._loader(self._kept_if_small(OrderedBatches(self.clips("val"), self.batch_size)))
 
     def test_dataloader(self) -> DataLoader[Any]:
         return self.ordered_loader(self.clips("test"))
@@ -199,6 +205,16 @@ class EventDataModule(LightningDataModule, ABC):
     def ordered_loader(self, clips: ClipSet) -> DataLoader[Any]:
         return self._loader(OrderedBatches(clips, self.batch_size))
 
+    def _kept_if_small(self, batches: Batches) -> Batches:
+        count = batches.recurring_frames()
+        if count is None or self.num_workers:
+            return batches
+        (frame,) = batches.clips.frames([View(0)], 1)
+        if count * frame.nbytes > self.keep_gib * 2**30:
+            return batches
+        device = self.trainer.strategy.root_device if self.trainer else torch.device("cpu")
+        return replace(batches, clips=replace(batches.clips, keep_on=device))
+
     def _loader(self, batches: Batches) -> DataLoader[Any]:
         keys, on_gpu, devices = BatchKeys(len(batches)), False, 1
         if trainer := self.trainer:
@@ -206,7 +222,8 @@ class EventDataModule(LightningDataModule, ABC):
             epoch = self._epochs_done
             keys = BatchKeys(len(batches), trainer.global_rank, trainer.world_size, epoch)
             on_gpu, devices = trainer.strategy.root_device.type == "cuda", trainer.num_devices
-        workers = self.num_workers
+        is_kept = batches.clips.keep_on is not None
+        workers = 0 if is_kept else self.num_workers
         if workers is None:
             cores = (
                 len(os.sched_getaffinity(0))
@@ -219,7 +236,7 @@ class EventDataModule(LightningDataModule, ABC):
             batch_size=None,
             sampler=keys,
             num_workers=workers,
-            pin_memory=on_gpu,
+            pin_memory=on_gpu and not is_kept,
             persistent_workers=workers > 0,
         )
 

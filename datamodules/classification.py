@@ -3,6 +3,7 @@
 from abc import ABC
 from dataclasses import dataclass, field, replace
 
+from datamodules.augmentation import Augmentation
 from datamodules.base import EventDataModule
 from datamodules.catalogue import Entry, Splits, hold_out, known_classes, labels_of
 from datamodules.errors import listed, require
@@ -97,3 +98,7 @@ class IdentityDataModule(ClassificationDataModule, ABC):
     preprocessing: GaitPreprocessing = field(default_factory=GaitPreprocessing)
     time_bins: int = 128
     """T, the number of time steps. The model reads it from the batch."""
+    augmentation: Augmentation = field(default_factory=Augmentation)
+
+    def training_batches(self, seed: int, ranks: int) -> ShuffledBatches:
+        return replace(super().training_batches(seed, ranks), augmentation=self.augmentation)

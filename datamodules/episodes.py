@@ -2,41 +2,52 @@
 
 import math
 from dataclasses import dataclass
+from itertools import product
 
 import numpy as np
 
 from datamodules.batches import Episode
-from datamodules.events.recording import Array
-from datamodules.sampling import Batches, BatchKey, ClipSet
+from datamodules.clip_set import View
+from datamodules.sampling import Batches, BatchKey
 
 
 @dataclass(frozen=True)
 class Episodes(Batches):
-    """Episodes of distinct classes and distinct clips."""
+    """Episodes of distinct classes and distinct clips. A class's mirror image may be another."""
 
-    clips: ClipSet
     n_way: int
     n_shot: int
     n_query: int
     episodes: int
     seed: int
+    mirror_classes: bool = False
 
     def __len__(self) -> int:
         return self.episodes
 
-    def draw(self, key: BatchKey) -> tuple[Array, Array]:
-        """An episode's clips, class by class, and the position of each one's window."""
+    @property
+    def time_bins(self) -> tuple[int, int]:
+        """The fast stream's and the slow one's."""
+        return self.clips.time_bins, math.ceil(self.clips.time_bins / 2)
+
+    def recurring_frames(self) -> int | None:
+        if self.clips.preprocessing.window_ms is not None:
+            return None
+        return len(self.clips) * (1 + self.mirror_classes) * sum(self.time_bins)
+
+    def draw(self, key: BatchKey) -> list[View]:
+        """An episode's clips, class by class."""
         rng = np.random.default_rng([self.seed, key.epoch, key.number])
         labels = np.asarray(self.clips.labels)
-        classes = rng.choice(np.unique(labels), self.n_way, replace=False)
+        classes = list(product(range(1 + self.mirror_classes), np.unique(labels)))
         size = self.n_shot + self.n_query
-        indices = np.concatenate(
-            [rng.choice(np.flatnonzero(labels == label), size, replace=False) for label in classes]
-        )
-        return indices, rng.random(len(indices))
+        chosen = [
+            (index, bool(mirrored))
+            for mirrored, label in rng.choice(classes, self.n_way, replace=False)
+            for index in rng.choice(np.flatnonzero(labels == label), size, replace=False)
+        ]
+        return [View(index, rng.random(), mirrored=mirrored) for index, mirrored in chosen]
 
     def __getitem__(self, key: BatchKey) -> Episode:
-        recordings = list(map(self.clips.recording, *self.draw(key)))
-        fast = self.clips.frames(recordings, self.clips.time_bins)
-        slow = self.clips.frames(recordings, math.ceil(self.clips.time_bins / 2))
+        fast, slow = self.clips.frames(self.draw(key), *self.time_bins)
         return Episode(fast, slow, self.n_way, self.n_shot)

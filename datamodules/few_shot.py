@@ -1,5 +1,6 @@
 """The few-shot protocol: episodes of base classes to train on, novel classes to test on."""
 
+import math
 from abc import ABC
 from dataclasses import dataclass, field
 
@@ -38,6 +39,8 @@ class FewShotDataModule(EventDataModule, ABC):
     """Support clips for each class of a training episode."""
     n_query: int = 5
     """Query clips for each class of a training episode."""
+    mirror_classes: bool = False
+    """In training, the mirror image of each base class is a class of its own."""
     episodes_per_epoch: int = 100
     """Training episodes between two validations, shared among the devices."""
     test_way: int = 5
@@ -127,10 +130,11 @@ class FewShotDataModule(EventDataModule, ABC):
     ) -> None:
         groups = by_label(self.splits[split])
         total = len(labels_of(self.entries))
+        needed = math.ceil(ways / 2) if split == "train" and self.mirror_classes else ways
         require(
-            len(groups) >= ways,
+            len(groups) >= needed,
             f"{len(groups)} of the {total} classes are {kind} classes with {split} clips, "
-            f"but --data.{option} needs {ways}",
+            f"but --data.{option} needs {needed}",
         )
         for label, group in groups.items():
             held = (
@@ -151,4 +155,5 @@ class FewShotDataModule(EventDataModule, ABC):
             self.n_query,
             self.episodes_per_epoch,
             seed,
+            self.mirror_classes,
         )

@@ -1,21 +1,29 @@
-"""Each paper's way from a recording to frames. Checkpoints and recognisers store these."""
+"""Each method's way from a recording to frames. Checkpoints and recognisers store these."""
 
 from dataclasses import asdict, dataclass, replace
-from typing import Any, Self
+from typing import Any, ClassVar, Self
+
+import numpy as np
 
 from datamodules.errors import require, require_positive
 from datamodules.events.raw import check_sensor
-from datamodules.events.recording import Array, Recording, Size
+from datamodules.events.recording import Array, Recording, Size, make_events
 from datamodules.transforms import (
+    BodyAndScene,
+    FitToBody,
+    FollowWalker,
     FrameDifference,
     Resample,
+    RootCounts,
     SpatialDensityFilter,
     TemporalDensityFilter,
     ToBinaryFrames,
     ToCountFrames,
+    ToDirections,
     ToLIR,
     Window,
 )
+from datamodules.transforms.directions import DIRECTIONS
 
 CENTRE = 0.5
 
@@ -26,7 +34,7 @@ def windowed(recording: Recording, span_us: int, position: float) -> Recording:
 
 @dataclass(frozen=True, kw_only=True)
 class Preprocessing:
-    """What both papers' preprocessing shares.
+    """What the preprocessing of gestures and of walks shares.
 
     Args:
         sensor_size: Recordings are resampled to this width and height. By default, to those of
@@ -34,11 +42,17 @@ class Preprocessing:
         frame_size: The width and height of the network's input.
         window_ms: The length of the window, random in training and central in testing.
             By default the whole clip.
+        equal_events: Give each bin as many events, not as much time, so pauses and pace drop out.
+        root_counts: Give the network the square roots of counts that are scaled to a mean of one.
     """
+
+    SWITCHES: ClassVar[tuple[str, ...]] = ()
 
     sensor_size: tuple[int, int] | None = None
     frame_size: tuple[int, int] = (64, 64)
     window_ms: float | None = None
+    equal_events: bool = False
+    root_counts: bool = False
 
     def __post_init__(self) -> None:
         # YAML and checkpoints give lists.
@@ -68,16 +82,33 @@ class Preprocessing:
         events = Resample(recording.sensor_size, self.sensor_size)(recording.events)
         return replace(recording, events=events, sensor_size=self.sensor_size)
 
+    @property
+    def channels(self) -> int:
+        raise NotImplementedError
+
     def clean(self, recording: Recording) -> Recording:
+        """All that is done to a selected recording's events, whatever the number of bins."""
         return recording
 
     def frames(self, recording: Recording, time_bins: int) -> Array:
         """Bin a selected, clean recording."""
+        if self.equal_events:
+            x, y, p = (recording.events[name] for name in "xyp")
+            by_rank = make_events(np.arange(len(x)), x, y, p)
+            recording = replace(recording, events=by_rank, span_us=max(1, len(by_rank)))
+        frames = self._binned(recording, time_bins)
+        return RootCounts()(frames) if self.root_counts else frames
+
+    def _binned(self, recording: Recording, time_bins: int) -> Array:
         raise NotImplementedError
+
+    def _counts(self, recording: Recording, time_bins: int) -> Array:
+        binning = recording.sensor_size, time_bins, recording.span_us
+        return ToCountFrames(*binning, self.frame_size, self.channels)(recording.events)
 
     def stages(self) -> list[str]:
         """The switches that are on, in the order in which they act."""
-        raise NotImplementedError
+        return [name for name in self.SWITCHES if getattr(self, name)]
 
     def without(self, *stages: str) -> Self:
         switches: dict[str, Any] = dict.fromkeys(stages, False)
@@ -98,6 +129,8 @@ class Preprocessing:
 class GesturePreprocessing(Preprocessing):
     """Density filters, ON/OFF counts and their differences (Jing et al., Section 3.1).
 
+    The switches that are off by default are our own recipe's.
+
     Args:
         sensor_size: Recordings are resampled to this width and height; null for the data's own.
         frame_size: The width and height of the network's input.
@@ -106,7 +139,15 @@ class GesturePreprocessing(Preprocessing):
         spatial_filter: Drop events with under spatial_events others within spatial_radius pixels.
         temporal_filter: Drop events with under temporal_events others within temporal_radius_ms.
         frame_difference: Give the network the absolute difference of successive frames.
+        directions: Count eight directions of motion instead of ON and OFF.
+        fit_to_body: Shift and stretch the picture so that the person fills the frame.
+        keep_scene: With fit_to_body, give the right half of the frame to the whole sensor.
     """
+
+    SWITCHES: ClassVar[tuple[str, ...]] = (
+        "spatial_filter", "temporal_filter", "directions", "fit_to_body", "keep_scene",
+        "equal_events", "frame_difference", "root_counts",
+    )  # fmt: skip
 
     sensor_size: tuple[int, int] | None = (128, 128)
     frame_size: tuple[int, int] = (128, 128)
@@ -117,6 +158,9 @@ class GesturePreprocessing(Preprocessing):
     temporal_radius_ms: float = 20.0
     temporal_events: int = 1
     frame_difference: bool = True
+    directions: bool = False
+    fit_to_body: bool = False
+    keep_scene: bool = False
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -126,6 +170,10 @@ class GesturePreprocessing(Preprocessing):
             temporal_radius_ms=self.temporal_radius_ms,
         )
 
+    @property
+    def channels(self) -> int:
+        return DIRECTIONS if self.directions else 2
+
     def clean(self, recording: Recording) -> Recording:
         events, sensor = recording.events, recording.sensor_size
         if self.spatial_filter:
@@ -134,25 +182,23 @@ class GesturePreprocessing(Preprocessing):
             events = TemporalDensityFilter(
                 sensor, round(1000 * self.temporal_radius_ms), self.temporal_events
             )(events)
-        return replace(recording, events=events)
+        if self.directions:
+            events = ToDirections(sensor)(events)
+        if self.fit_to_body:
+            framing = BodyAndScene if self.keep_scene else FitToBody
+            events, sensor = framing(sensor, self.frame_size)(events), self.frame_size
+        return replace(recording, events=events, sensor_size=sensor)
 
-    def frames(self, recording: Recording, time_bins: int) -> Array:
-        counts = ToCountFrames(
-            recording.sensor_size, time_bins, recording.span_us, self.frame_size
-        )(recording.events)
+    def _binned(self, recording: Recording, time_bins: int) -> Array:
+        counts = self._counts(recording, time_bins)
         return FrameDifference()(counts) if self.frame_difference else counts
-
-    def stages(self) -> list[str]:
-        return [
-            name
-            for name in ("spatial_filter", "temporal_filter", "frame_difference")
-            if getattr(self, name)
-        ]
 
 
 @dataclass(frozen=True, kw_only=True)
 class GaitPreprocessing(Preprocessing):
     """Binary images around the centre of motion (Tao et al., Section III-B).
+
+    The switches that are off by default are our own recipe's.
 
     Args:
         sensor_size: Recordings are resampled to this width and height; null for the data's own.
@@ -160,11 +206,41 @@ class GaitPreprocessing(Preprocessing):
         window_ms: The length of the window, random in training and central in testing.
             By default the whole clip.
         lir: Use polar coordinates around the centre of motion, not the sensor's.
+        spatial_filter: Drop events with under 4 others within 2 pixels.
+        follow_walker: In place of LIR, pan with the walker, in a frame as high as the sensor.
     """
 
-    lir: bool = True
+    SWITCHES: ClassVar[tuple[str, ...]] = (
+        "spatial_filter", "follow_walker", "equal_events", "lir", "root_counts",
+    )  # fmt: skip
 
-    def frames(self, recording: Recording, time_bins: int) -> Array:
+    lir: bool = True
+    spatial_filter: bool = False
+    follow_walker: bool = False
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        for name in ("follow_walker", "root_counts"):
+            require(
+                not (self.lir and getattr(self, name)),
+                f"--data.preprocessing.{name} needs --data.preprocessing.lir false",
+            )
+
+    @property
+    def channels(self) -> int:
+        return 1
+
+    def clean(self, recording: Recording) -> Recording:
+        events, sensor = recording.events, recording.sensor_size
+        if self.spatial_filter:
+            events = SpatialDensityFilter(sensor)(events)
+        if self.follow_walker:
+            events, sensor = FollowWalker(sensor, self.frame_size)(events), self.frame_size
+        return replace(recording, events=events, sensor_size=sensor)
+
+    def _binned(self, recording: Recording, time_bins: int) -> Array:
+        if self.root_counts:
+            return self._counts(recording, time_bins)
         binning: tuple[Size, int, int] = recording.sensor_size, time_bins, recording.span_us
         if not self.lir:
             return ToBinaryFrames(*binning, self.frame_size)(recording.events)
@@ -172,6 +248,3 @@ class GaitPreprocessing(Preprocessing):
         # A row is a pixel, as in the paper, unless the rows would not span an upright person.
         radius_step = max(1.0, min(recording.sensor_size) / (2 * radii))
         return ToLIR(*binning, radii, angles, radius_step)(recording.events)
-
-    def stages(self) -> list[str]:
-        return ["lir"] if self.lir else []

@@ -5,21 +5,16 @@ batches, workers change nothing, and a resumed run goes on exactly as it would h
 """
 
 import math
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
-import torch
-from torch import Tensor
 from torch.utils.data import Dataset, Sampler
 
-from datamodules.batches import CONDITIONS, NONE, Clips
-from datamodules.catalogue import Entry
-from datamodules.events.recording import Array, Recording
-from datamodules.events.store import Store
-from datamodules.preprocessing import CENTRE, Preprocessing, windowed
-from datamodules.transforms import BackgroundNoise
+from datamodules.augmentation import Augmentation
+from datamodules.batches import Clips
+from datamodules.clip_set import ClipSet
 
 
 class BatchKey(NamedTuple):
@@ -45,75 +40,21 @@ class BatchKeys(Sampler[BatchKey]):
 
 
 @dataclass(frozen=True)
-class ClipSet:
-    """One split's clips. ``rows`` are their positions in the store.
-
-    Attributes:
-        noise_hz: Background events to add to each pixel, to test robustness.
-    """
-
-    entries: Sequence[Entry]
-    rows: Sequence[int]
-    labels: Sequence[int]
-    store: Store
-    preprocessing: Preprocessing
-    time_bins: int
-    noise_hz: float = 0.0
-
-    def __len__(self) -> int:
-        return len(self.entries)
-
-    def recording(self, index: int, position: float = CENTRE, share: float = 1.0) -> Recording:
-        """The window of this share of a clip, filtered and ready for binning."""
-        recording = self.store[self.rows[index]]
-        if share < 1:
-            recording = windowed(recording, math.ceil(share * recording.span_us), position)
-        recording = self.preprocessing.select(recording, position)
-        if self.noise_hz:
-            noise = BackgroundNoise(
-                recording.sensor_size,
-                recording.span_us,
-                self.noise_hz,
-                np.random.default_rng(index),
-            )
-            recording = Recording(noise(recording.events), recording.sensor_size, recording.span_us)
-        return self.preprocessing.clean(recording)
-
-    def frames(self, recordings: Sequence[Recording], time_bins: int) -> Tensor:
-        return torch.from_numpy(
-            np.stack([self.preprocessing.frames(clip, time_bins) for clip in recordings])
-        )
-
-    def batch(
-        self, indices: Array, positions: Array | float = CENTRE, shares: Array | float = 1.0
-    ) -> Clips:
-        recordings = [self.recording(*view) for view in np.broadcast(indices, positions, shares)]
-        entries = [self.entries[index] for index in indices]
-        return Clips(
-            frames=self.frames(recordings, self.time_bins),
-            labels=torch.tensor([self.labels[index] for index in indices]),
-            indices=torch.tensor(indices),
-            conditions=torch.tensor(
-                [
-                    CONDITIONS.index(entry.condition) if entry.condition else NONE
-                    for entry in entries
-                ]
-            ),
-            views=torch.tensor([NONE if entry.view is None else entry.view for entry in entries]),
-            gallery=torch.tensor([entry.gallery for entry in entries]),
-        )
-
-
 class Batches(Dataset[Any]):
+    clips: ClipSet
+
     def __len__(self) -> int:
         raise NotImplementedError
+
+    def recurring_frames(self) -> int | None:
+        """How many frames all epochs are made of; None if each epoch has new ones."""
+        return len(self.clips) * self.clips.time_bins
 
 
 @dataclass(frozen=True)
 class OrderedBatches(Batches):
     """Every clip in order, in the same batches on any number of ranks."""
 
-    clips: ClipSet
     batch_size: int
 
     def __len__(self) -> int:
@@ -132,14 +73,18 @@ class ShuffledBatches(Batches):
     The last step is filled up from the first: a batch of a few clips would jolt the optimiser.
     """
 
-    clips: ClipSet
     batch_size: int
     seed: int
     ranks: int = 1
     shortest_crop: float = 1.0
+    augmentation: Augmentation = field(default_factory=Augmentation)
 
     def __len__(self) -> int:
         return math.ceil(len(self.clips) / (self.batch_size * self.ranks)) * self.ranks
+
+    def recurring_frames(self) -> int | None:
+        is_whole = self.shortest_crop == 1 and self.clips.preprocessing.window_ms is None
+        return super().recurring_frames() if is_whole else None
 
     def __getitem__(self, key: BatchKey) -> Clips:
         rng = np.random.default_rng([self.seed, key.epoch])
@@ -150,4 +95,6 @@ class ShuffledBatches(Batches):
         indices = order.take(
             np.arange(step * joined + rank, (step + 1) * joined, self.ranks), mode="wrap"
         )
-        return self.clips.batch(indices, positions[indices], shares[indices])
+        batch = self.clips.batch(indices, positions[indices], shares[indices])
+        rng = np.random.default_rng([self.seed, key.epoch, key.number, 1])
+        return batch._replace(frames=self.augmentation(batch.frames, rng))

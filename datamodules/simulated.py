@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 from datamodules.catalogue import Entry
 from datamodules.classification import IdentityDataModule
-from datamodules.errors import require_positive
+from datamodules.errors import require, require_positive
 from datamodules.few_shot import FewShotDataModule
 from datamodules.simulator.clips import SimulatedGesture, SimulatedWalk
 from datamodules.simulator.gestures import GESTURES
@@ -14,8 +14,10 @@ from datamodules.simulator.gestures import GESTURES
 
 @dataclass(kw_only=True, eq=False)
 class SimulatedGestures(FewShotDataModule):
-    """DVS128 Gesture's eleven gestures. The last people are kept for testing."""
+    """DVS128 Gesture's eleven gestures, or invented ones. The last people are for testing."""
 
+    invented: int = 0
+    """This many random gestures in place of the eleven: half are made once, and half repeat."""
     people: int = 40
     """People who perform the base classes."""
     test_people: int = 20
@@ -23,22 +25,26 @@ class SimulatedGestures(FewShotDataModule):
     takes: int = 1
     """Clips of each gesture by each person."""
     seed: int = 0
-    """Another seed gives other people."""
+    """Another seed gives other people, and other invented gestures."""
 
     def origin(self) -> str:
-        return f"simulated gestures {self.people} {self.test_people} {self.takes} {self.seed}"
+        cast = self.people, self.test_people, self.takes
+        return f"simulated gestures {self.invented} {cast} {self.seed}"
 
     def catalogue(self) -> list[Entry]:
         require_positive("data", people=self.people, test_people=self.test_people, takes=self.takes)
+        require(self.invented >= 0, "--data.invented cannot be negative")
+        names: dict[Any, str] = {number: f"invented{number:02}" for number in range(self.invented)}
+        names = names or {name: name for name in GESTURES}
         return [
             Entry(
                 SimulatedGesture(gesture=gesture, person=person, take=take, seed=self.seed),
-                gesture,
+                names[gesture],
                 "train" if person < self.people else "test",
                 f"person {person}",
             )
             for person, gesture, take in product(
-                range(self.people + self.test_people), GESTURES, range(self.takes)
+                range(self.people + self.test_people), names, range(self.takes)
             )
         ]
 

@@ -118,7 +118,7 @@ def check_weights_fit(
         f"with {before['init_args'][name]})"
         for name, value in config["model"]["init_args"].items()
         if before["init_args"].get(name, value) != value
-        and name in ("neuron", "channels", "beta", "frame_size")
+        and name in ("neuron", "channels", "beta", "harmonics", "frame_size")
     ]
     require(
         saved == current, f"the checkpoint's weights do not fit {listed(changed) or 'this model'}"

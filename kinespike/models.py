@@ -8,9 +8,12 @@ from lightning_modules.base import SpikingModule
 from lightning_modules.few_shot import FewShotGestures
 from lightning_modules.gait import GaitSpike
 from lightning_modules.gesture import GestureClassifier
+from lightning_modules.tuned_few_shot import TunedFewShot
+from lightning_modules.tuned_identity import TunedIdentity
 
 _MODELS: dict[str, Any] = {
-    model.__name__: model for model in (FewShotGestures, GaitSpike, GestureClassifier)
+    model.__name__: model
+    for model in (FewShotGestures, GaitSpike, GestureClassifier, TunedFewShot, TunedIdentity)
 }
 
 

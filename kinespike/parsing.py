@@ -111,6 +111,7 @@ class ParsingCLI(LightningCLI):
         for name, derive in {
             "n_classes": lambda data: self.restored(data).n_classes,
             "frame_size": lambda data: data.preprocessing.frame_size,
+            "in_channels": lambda data: data.preprocessing.channels,
         }.items():
             parser.link_arguments("data", f"model.init_args.{name}", derive, apply_on="instantiate")
 

@@ -24,7 +24,7 @@ from kinespike.recognition.matching import calibrate
 from kinespike.recorder import Recorder
 from kinespike.runs import Run, new_folder
 from lightning_modules.base import SpikingModule
-from lightning_modules.few_shot import FewShotGestures
+from lightning_modules.prototypes import PrototypeModule
 from lightning_modules.spiking.folding import quantize
 
 log = logging.getLogger(__name__)
@@ -99,7 +99,7 @@ class TrainingCLI(ParsingCLI):
         self.model = model = self._get(self.config_init, "model")
         self.datamodule = data = self.restored(self._get(self.config_init, "data"))
         require(
-            isinstance(model, FewShotGestures) == isinstance(data, FewShotDataModule),
+            isinstance(model, PrototypeModule) == isinstance(data, FewShotDataModule),
             f"{type(model).__name__} cannot learn from {type(data).__name__}",
         )
         data.setup(self.command)

@@ -3,7 +3,7 @@
 from lightning_modules.base import Schedule, check_frame_size, make_neuron
 from lightning_modules.classifier import SpikeCountModule
 from lightning_modules.networks.classifier import SpikingClassifier
-from lightning_modules.networks.gesture import GestureNetwork
+from lightning_modules.networks.stack import normed_stack
 from lightning_modules.spiking.block import Backend
 from lightning_modules.spiking.neurons import NeuronName, Surrogate
 
@@ -21,6 +21,7 @@ class GestureClassifier(SpikeCountModule):
         learning_rate: float = 1e-3,
         schedule: Schedule = "cosine",
         backend: Backend = "auto",
+        in_channels: int = 2,
     ) -> None:
         """Build the network.
 
@@ -33,9 +34,10 @@ class GestureClassifier(SpikeCountModule):
             learning_rate: Adam's.
             schedule: How the learning rate changes.
             backend: auto is Numba on a CPU and Triton on CUDA; snntorch is the reference.
+            in_channels: The input's channels.
         """
         super().__init__(learning_rate, schedule, channels)
         self.save_hyperparameters(logger=False)
         check_frame_size(frame_size, channels)
-        blocks = GestureNetwork(channels, make_neuron(neuron, surrogate), backend).blocks
+        blocks = normed_stack([in_channels, *channels], make_neuron(neuron, surrogate), backend)
         self.network = SpikingClassifier(blocks, frame_size, n_classes)

@@ -1,8 +1,10 @@
-"""The few-shot paper's three losses (Jing et al., Eqs. 1 and 8-10)."""
+"""The few-shot paper's three losses (Jing et al., Eqs. 1 and 8-10), and our recipe's one."""
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
+
+PAIR_SHARPNESS = 20.0
 
 
 def distances(queries: Tensor, prototypes: Tensor) -> Tensor:
@@ -39,3 +41,17 @@ def contrastive_loss(fast: Tensor, slow: Tensor) -> Tensor:
 def sparsity_loss(embeddings: Tensor) -> Tensor:
     """Ls: minus the mean squared gap between a pixel's largest and mean channel, the last axis."""
     return -(embeddings.amax(-1) - embeddings.mean(-1)).square().mean()
+
+
+def pair_loss(embeddings: Tensor) -> Tensor:
+    """The cross-entropy with which each clip picks each other one of its class, out of all others.
+
+    It is the supervised contrastive loss (Khosla et al., 2020), on ``[n_way, clips, features]``
+    of length 1.
+    """
+    n_way, clips, _ = embeddings.shape
+    vectors = embeddings.flatten(0, 1)
+    labels = torch.arange(n_way, device=vectors.device).repeat_interleave(clips)
+    itself = torch.eye(len(vectors), dtype=torch.bool, device=vectors.device)
+    logits = (PAIR_SHARPNESS * vectors @ vectors.T).float().masked_fill(itself, -1e4)
+    return F.cross_entropy(logits, ((labels[:, None] == labels) & ~itself) / (clips - 1))

@@ -10,7 +10,7 @@ import numpy as np
 from datamodules.events.recording import Array, Recording
 from datamodules.simulator.body import Person, dress
 from datamodules.simulator.camera import Camera, film
-from datamodules.simulator.gestures import perform
+from datamodules.simulator.gestures import GESTURES, invent, perform
 from datamodules.simulator.sensor import record
 from datamodules.simulator.walking import walk
 
@@ -36,9 +36,12 @@ class _Clip:
 
 @dataclass(frozen=True, kw_only=True)
 class SimulatedGesture(_Clip):
-    """A person from the waist up, roughly facing the camera."""
+    """A person from the waist up, roughly facing the camera.
 
-    gesture: str
+    ``gesture`` is a name among `GESTURES`, or the number of one that ``seed`` invents.
+    """
+
+    gesture: str | int
     seconds: float = 1.0
 
     @property
@@ -47,7 +50,12 @@ class SimulatedGesture(_Clip):
 
     def read(self) -> Recording:
         person, times, rng = self._start(fps=60)
-        body = dress(person, perform(self.gesture, person, times, rng), rng)
+        gesture = (
+            GESTURES[self.gesture]
+            if isinstance(self.gesture, str)
+            else invent(self.gesture, self.seed)
+        )
+        body = dress(person, perform(gesture, person, times, rng), rng)
         camera = Camera(
             rng.uniform(2.2, 3.2),
             0.74 * person.height + rng.uniform(-0.25, 0.25),

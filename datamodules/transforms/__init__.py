@@ -4,7 +4,9 @@
 """
 
 from datamodules.transforms.density import SpatialDensityFilter, TemporalDensityFilter
-from datamodules.transforms.frames import FrameDifference, ToBinaryFrames, ToCountFrames
+from datamodules.transforms.directions import ToDirections
+from datamodules.transforms.frames import FrameDifference, RootCounts, ToBinaryFrames, ToCountFrames
+from datamodules.transforms.framing import BodyAndScene, FitToBody, FollowWalker
 from datamodules.transforms.lir import ToLIR
 from datamodules.transforms.noise import BackgroundNoise
 from datamodules.transforms.resample import Resample
@@ -12,12 +14,17 @@ from datamodules.transforms.window import Window
 
 __all__ = [
     "BackgroundNoise",
+    "BodyAndScene",
+    "FitToBody",
+    "FollowWalker",
     "FrameDifference",
     "Resample",
+    "RootCounts",
     "SpatialDensityFilter",
     "TemporalDensityFilter",
     "ToBinaryFrames",
     "ToCountFrames",
+    "ToDirections",
     "ToLIR",
     "Window",
 ]

@@ -10,23 +10,29 @@ from dataclasses import dataclass
 import numpy as np
 from numba import njit
 
+from datamodules.errors import require
 from datamodules.events.recording import Array, Size
 from datamodules.transforms.timeline import bin_bounds, checked
 
 
 @dataclass(frozen=True)
 class ToCountFrames:
-    """OFF and ON counts as float32, with the sensor stretched to ``frame_size``."""
+    """OFF and ON counts as float32, with the sensor stretched to ``frame_size``.
+
+    With other than two ``channels``, ``p`` is the channel, up to the last.
+    """
 
     sensor_size: Sequence[int]
     time_bins: int
     span_us: int | None = None
     frame_size: Size | None = None
+    channels: int = 2
 
     def __call__(self, events: Array) -> Array:
+        require(self.channels > 0, f"channels must be above 0, not {self.channels}")
         events = checked(events, self.sensor_size)
         frames, columns, rows = _canvas(
-            self.sensor_size, self.frame_size, self.time_bins, 2, np.float32
+            self.sensor_size, self.frame_size, self.time_bins, self.channels, np.float32
         )
         bounds = bin_bounds(events, self.time_bins, self.span_us)
         _count(events["x"], events["y"], events["p"], bounds, columns, rows, frames)
@@ -63,6 +69,18 @@ class FrameDifference:
         return np.asarray(np.abs(difference, out=difference), frames.dtype)
 
 
+@dataclass(frozen=True)
+class RootCounts:
+    """Scale the counts to a mean of one for each pixel and step, and round their square roots.
+
+    A clip then gives the same few input spikes whatever the light and the camera's sensitivity.
+    """
+
+    def __call__(self, frames: Array) -> Array:
+        scale = frames[:, 0].size / max(1.0, float(frames.sum(dtype=float)))
+        return np.asarray(np.minimum(np.sqrt(frames * np.float32(scale)) + 0.5, 255), np.uint8)
+
+
 def _canvas(
     sensor_size: Sequence[int], frame_size: Size | None, time_bins: int, channels: int, dtype: type
 ) -> tuple[Array, Array, Array]:
@@ -85,7 +103,8 @@ def _count(
 ) -> None:
     for step, frame in enumerate(frames):
         for i in range(np.uint64(bounds[step]), np.uint64(bounds[step + 1])):
-            frame[np.uint32(p[i] > 0), rows[np.uint32(y[i])], columns[np.uint32(x[i])]] += 1
+            channel = np.uint32(min(max(int(p[i]), 0), len(frame) - 1))
+            frame[channel, rows[np.uint32(y[i])], columns[np.uint32(x[i])]] += 1
 
 
 @njit(cache=True)

@@ -8,7 +8,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from datamodules.sampling import ClipSet
+from datamodules.clip_set import ClipSet, View
 from lightning_modules.losses import distances
 
 MOST_SHOTS = 5
@@ -64,7 +64,7 @@ def calibrate(embed: Callable[[Tensor], Tensor], train: ClipSet, val: ClipSet) -
 
     def embed_some(clips: ClipSet, label: int, count: int) -> Tensor:
         indices = rng.permutation(np.flatnonzero(np.asarray(clips.labels) == label))[:count]
-        frames = (clips.frames([clips.recording(index)], clips.time_bins) for index in indices)
+        frames = (clips.frames([View(index)])[0] for index in indices)
         return torch.cat([embed(clip).float().cpu() for clip in frames])
 
     groups = []

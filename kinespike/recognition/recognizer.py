@@ -19,7 +19,7 @@ from kinespike import checkpoints
 from kinespike.models import build_model, model_state
 from kinespike.recognition.matching import Calibration, nearest
 from kinespike.recognition.motion import shows_motion
-from lightning_modules.few_shot import FewShotGestures
+from lightning_modules.prototypes import PrototypeModule
 
 FORMAT_VERSION = 1
 
@@ -153,7 +153,7 @@ class Recognizer:
         prototypes = torch.stack(
             [examples.embeddings.mean(0) for examples in self._examples.values()]
         )
-        best = nearest(embedding, prototypes, by_angle=not isinstance(self._model, FewShotGestures))
+        best = nearest(embedding, prototypes, by_angle=not isinstance(self._model, PrototypeModule))
         name, score = self.names[best], self._calibration.score(embedding, prototypes[best]).item()
         if self.threshold is not None:
             return Match(name if score >= self.threshold else None, score)

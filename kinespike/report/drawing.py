@@ -34,21 +34,27 @@ def panels(rows: int, columns: int, height: float, **options: Any) -> tuple[Figu
 
 @mpl.rc_context(STYLE)
 def filmstrips(strips: dict[str, Array]) -> Figure:
-    """Some frames of each ``[T, C, H, W]``: ON in red and OFF in blue, or one channel in black."""
+    """Some frames of each ``[T, C, H, W]``."""
     figure, axes = panels(len(strips), 1, 1.2 * len(strips))
     for axis, (title, frames) in zip(axes[:, 0], strips.items(), strict=True):
         steps = np.unique(np.linspace(0, len(frames) - 1, COLUMNS).round().astype(int))
         strength = np.minimum(
             frames[steps] / (np.percentile(frames[frames > 0], 60) if frames.any() else 1), 1
         )
-        off, on = strength[:, 0], strength[:, -1]
-        colours = 1 - np.stack([off, np.maximum(on, off), on], -1)
+        colours = 1 - (strength[..., None] * _inks(frames.shape[1])[:, None, None]).max(1)
         axis.imshow(
             np.hstack(list(np.pad(colours, ((0, 0), (1, 1), (1, 1), (0, 0)), constant_values=0.8)))
         )
         axis.set_title(title, loc="left", size=8)
         axis.set_axis_off()
     return figure
+
+
+def _inks(channels: int) -> Array:
+    """What each channel takes from white: for black, for blue and red, or for a wheel of hues."""
+    if channels <= 2:
+        return np.array([[1, 1, 1]] if channels == 1 else [[1, 1, 0], [0, 1, 1]])
+    return np.asarray(1 - mpl.colormaps["hsv"](np.arange(channels) / channels)[:, :3])
 
 
 def draw_recordings(recordings: dict[str, Recording], path: Path) -> None:

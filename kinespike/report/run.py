@@ -4,7 +4,7 @@ import re
 from typing import Any
 
 from datamodules.batches import CONDITIONS
-from datamodules.sampling import ClipSet
+from datamodules.clip_set import ClipSet
 from datamodules.transforms import ToCountFrames
 from kinespike.report.parts import Chart, Part, Table
 
@@ -242,6 +242,8 @@ def _input_stages(clips: ClipSet) -> Chart:
     return Chart(
         "The input at each stage",
         filmstrips(strips),
-        f"{clips.entries[0].source.name}. ON is red and OFF is blue.",
+        f"{clips.entries[0].source.name}. ON is red and OFF is blue."
+        + " Directions of motion are hues: right is red, and left is cyan."
+        * ("directions" in stages),
         private=True,
     )

@@ -24,6 +24,7 @@ class InputAblation(Callback):
         enabled: bool = False,
         time_fractions: tuple[float, ...] = (0.25, 0.5, 0.75),
         noise_hz: tuple[float, ...] = (0.1, 1.0),
+        idle_ms: float = 0.0,
     ) -> None:
         """Choose the variants.
 
@@ -31,13 +32,16 @@ class InputAblation(Callback):
             enabled: Each variant costs one more pass over the test set, so they must be asked for.
             time_fractions: Stop after these shares of the time steps.
             noise_hz: Add background events at these rates for each pixel, before any filter.
+            idle_ms: With that noise, put this much of it alone before and after each clip.
         """
         require(
             all(0 < share <= 1 for share in time_fractions),
             "--ablation.time_fractions must be above 0 and at most 1",
         )
         require(all(rate >= 0 for rate in noise_hz), "--ablation.noise_hz cannot be negative")
+        require(0 <= idle_ms <= 60_000, "--ablation.idle_ms must be from 0 to 60000")
         self.enabled, self.time_fractions, self.noise_hz = enabled, time_fractions, noise_hz
+        self.idle_us = round(1000 * idle_ms)
 
     def on_test_epoch_end(self, trainer: Trainer, module: Any) -> None:
         if not self.enabled:
@@ -52,17 +56,16 @@ class InputAblation(Callback):
 
     def _variants(self, clips: Any) -> Iterator[tuple[str, Any, int]]:
         for stage in clips.preprocessing.stages():
-            yield (
-                f"no_{stage}",
-                replace(clips, preprocessing=clips.preprocessing.without(stage)),
-                clips.time_bins,
-            )
+            without = clips.preprocessing.without(stage)
+            if without.channels == clips.preprocessing.channels:
+                yield f"no_{stage}", replace(clips, preprocessing=without), clips.time_bins
         for steps in sorted(
             {max(1, round(share * clips.time_bins)) for share in self.time_fractions}
         ):
             yield f"first_{steps}_steps", clips, steps
         for rate in self.noise_hz:
-            yield f"noise_{rate:g}_hz", replace(clips, noise_hz=rate), clips.time_bins
+            noisy = replace(clips, noise_hz=rate, idle_us=self.idle_us)
+            yield f"noise_{rate:g}_hz", noisy, clips.time_bins
 
     def _test(
         self, trainer: Trainer, module: SpikingModule, clips: Any, steps: int, energy: LoihiEnergy

@@ -7,7 +7,8 @@ from torch import Tensor, nn
 
 from lightning_modules.callbacks.probe import Probe, named_blocks, steps_per_channel
 from lightning_modules.metrics import Rows
-from lightning_modules.spiking.block import SpikingBlock, SpikingConv, SpikingLinear
+from lightning_modules.spiking.block import SpikingBlock, SpikingConv
+from lightning_modules.spiking.folding import synapses
 from lightning_modules.spiking.layer import Firing
 
 
@@ -34,21 +35,25 @@ def count_operations(
 ) -> Operations:
     """Count one call of ``block`` on ``[B, T, H, W, C]``."""
     _, steps, height, width, _ = inputs.shape
-    # Whole numbers stay exact in float32 for as long as a pixel's sum is under 2^24.
-    events = (inputs != 0 if analog_inputs else inputs).sum(1, dtype=torch.float32).sum(-1).long()
-    if isinstance(block, SpikingConv):
-        reach = _neighbours(height, inputs.device)[:, None] * _neighbours(width, inputs.device)
-        synaptic = (events * reach).sum((1, 2)) * block.conv.out_channels
-        dense = block.conv.weight.numel() * height * width * steps
-    else:
-        assert isinstance(block, SpikingLinear)
-        synaptic = events.sum((1, 2)) * block.linear.out_features
-        dense = block.linear.weight.numel() * steps
+    synaptic = synaptic_operations(block, inputs != 0 if analog_inputs else inputs).long()
+    positions = height * width if isinstance(block, SpikingConv) else 1
+    dense = synapses(block).weight.numel() * positions * steps
 
     none, active = torch.zeros_like(synaptic), firing.spike_counts.sum(1)
     updates = steps_per_channel(block, firing) * firing.spike_counts.size(1)
     additions, multiplications = (none, synaptic) if analog_inputs else (synaptic, none)
     return Operations(additions, multiplications, active, updates - active, none + dense)
+
+
+def synaptic_operations(block: SpikingBlock, inputs: Tensor) -> Tensor:
+    """Each clip's input spikes times the synapses that they reach. It is differentiable."""
+    _, _, height, width, _ = inputs.shape
+    # Whole numbers stay exact in float32 for as long as a pixel's sum is under 2^24.
+    events = inputs.sum(1, dtype=torch.float32).sum(-1).double()
+    if isinstance(block, SpikingConv):
+        reach = _neighbours(height, inputs.device)[:, None] * _neighbours(width, inputs.device)
+        events = events * reach
+    return events.sum((1, 2)) * len(synapses(block).weight)
 
 
 def _neighbours(length: int, device: torch.device) -> Tensor:

@@ -1,1 +1,1 @@
-"""The two papers' networks. Both take frames as ``[B, T, C, H, W]``."""
+"""The papers' networks and our own. All take frames as ``[B, T, C, H, W]``."""

@@ -1,14 +1,13 @@
 """The embedding network of Jing et al., Section 3.2."""
 
 from collections.abc import Sequence
-from itertools import pairwise
 
 import torch
 from torch import Tensor, nn
 
-from lightning_modules.networks.stack import Stack
-from lightning_modules.spiking.block import Backend, SpikingConv
-from lightning_modules.spiking.neurons import Neuron, Pool
+from lightning_modules.networks.stack import normed_stack
+from lightning_modules.spiking.block import Backend
+from lightning_modules.spiking.neurons import Neuron
 
 POLARITIES = 2
 
@@ -16,12 +15,15 @@ POLARITIES = 2
 class GestureNetwork(nn.Module):
     """Blocks of convolution, batch norm, neuron and pool."""
 
-    def __init__(self, channels: Sequence[int], neuron: Neuron, backend: Backend = "auto") -> None:
+    def __init__(
+        self,
+        channels: Sequence[int],
+        neuron: Neuron,
+        backend: Backend = "auto",
+        in_channels: int = POLARITIES,
+    ) -> None:
         super().__init__()
-        self.blocks = Stack(
-            SpikingConv(before, after, neuron, Pool.AFTER_NEURON, batch_norm=True, backend=backend)
-            for before, after in pairwise([POLARITIES, *channels])
-        )
+        self.blocks = normed_stack([in_channels, *channels], neuron, backend)
 
     def forward(self, frames: Tensor) -> Tensor:
         """The last block's output averaged over time, ``[B, H, W, C]``."""

@@ -1,10 +1,12 @@
 """Spiking blocks, one after another."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from itertools import pairwise
 
 from torch import Tensor, nn
 
-from lightning_modules.spiking.block import SpikingConv
+from lightning_modules.spiking.block import Backend, SpikingConv
+from lightning_modules.spiking.neurons import Neuron, Pool
 
 
 class Stack(nn.ModuleList):
@@ -18,3 +20,11 @@ class Stack(nn.ModuleList):
         for block in self:
             activity = block(activity).output
         return activity
+
+
+def normed_stack(channels: Sequence[int], neuron: Neuron, backend: Backend) -> Stack:
+    """Blocks of convolution, batch norm, neuron and pool. ``channels`` starts with the input's."""
+    return Stack(
+        SpikingConv(before, after, neuron, Pool.AFTER_NEURON, batch_norm=True, backend=backend)
+        for before, after in pairwise(channels)
+    )

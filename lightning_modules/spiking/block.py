@@ -95,10 +95,13 @@ class SpikingLinear(SpikingBlock):
         super().__init__(neuron, backend)
         self.linear = nn.Linear(in_features, out_features)
 
+    def currents(self, inputs: Tensor) -> Tensor:
+        """What reaches the neurons, ``[B, T, C]``."""
+        return self.linear(inputs.flatten(2).to(self.linear.weight.dtype))
+
     def forward(self, inputs: Tensor) -> Firing:
-        currents = self.linear(inputs.flatten(2).to(self.linear.weight.dtype))[:, :, None, None]
         layer = Layer(None, None, None, self.neuron, *self.decay_and_gain(), Pool.NONE)
-        return self.run(currents, layer)
+        return self.run(self.currents(inputs)[:, :, None, None], layer)
 
 
 def _kernels_for(device: torch.device) -> fused.Kernels | None:

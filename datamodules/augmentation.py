@@ -1,0 +1,48 @@
+"""Random changes to a training batch of walks, on whichever device it is."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from datamodules.errors import require
+
+# Standard deviations of an affine map's entries: width, slant and shift; height and shift.
+JITTER = np.array([[0.04, 0.015, 0.035], [0.0, 0.03, 0.025]])
+
+
+@dataclass(frozen=True, kw_only=True)
+class Augmentation:
+    """How training clips are varied. Mirroring and jitter are for Cartesian frames, not LIR.
+
+    Args:
+        steps: Train on this many of each clip's time steps, drawn at random and kept in order.
+        mirror: Mirror half of the clips.
+        jitter: Shift, stretch and slant each clip by a few percent.
+    """
+
+    steps: int | None = None
+    mirror: bool = False
+    jitter: bool = False
+
+    def __post_init__(self) -> None:
+        require(
+            self.steps is None or self.steps > 0,
+            "--data.augmentation.steps must be above 0, or null",
+        )
+
+    def __call__(self, frames: Tensor, rng: np.random.Generator) -> Tensor:
+        clips, time_bins = frames.shape[:2]
+        if self.steps is not None:
+            chosen = np.sort(rng.random((clips, time_bins)).argsort()[:, : self.steps])
+            frames = frames[torch.arange(clips)[:, None], torch.from_numpy(chosen)]
+        if not (self.mirror or self.jitter):
+            return frames
+        maps = np.eye(2, 3) + self.jitter * JITTER * rng.standard_normal((clips, 2, 3))
+        if self.mirror:
+            maps[:, 0] *= rng.choice([-1, 1], (clips, 1))
+        images = frames.flatten(1, 2).float()
+        grid = F.affine_grid(images.new_tensor(maps), list(images.shape), align_corners=False)
+        return F.grid_sample(images, grid, "nearest", align_corners=False).reshape(frames.shape)

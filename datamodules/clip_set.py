@@ -1,0 +1,106 @@
+"""One split's clips, from the store to frames."""
+
+import math
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from datamodules.batches import CONDITIONS, NONE, Clips
+from datamodules.catalogue import Entry
+from datamodules.events.recording import Array, Recording, make_events
+from datamodules.events.store import Store
+from datamodules.preprocessing import CENTRE, Preprocessing, windowed
+from datamodules.transforms import BackgroundNoise
+
+
+class View(NamedTuple):
+    """A way to look at a clip: a share of it, and a window within that, both at ``position``."""
+
+    clip: int
+    position: float = CENTRE
+    share: float = 1.0
+    mirrored: bool = False
+
+
+@dataclass(frozen=True)
+class ClipSet:
+    """``rows`` are the clips' positions in the store.
+
+    Attributes:
+        noise_hz: Background events to add to each pixel, to test robustness.
+        idle_us: That noise alone comes for this long before and after each clip.
+        keep_on: The device on which to keep each view's frames, if the same views will come again.
+    """
+
+    entries: Sequence[Entry]
+    rows: Sequence[int]
+    labels: Sequence[int]
+    store: Store
+    preprocessing: Preprocessing
+    time_bins: int
+    noise_hz: float = 0.0
+    idle_us: int = 0
+    keep_on: torch.device | None = None
+    _kept: dict[object, list[Tensor]] = field(default_factory=dict, init=False, repr=False)
+
+    def __len__(self) -> int:
+        return len(self.entries)
+
+    def recording(self, view: View) -> Recording:
+        """The view's events, ready for binning."""
+        recording = self.store[self.rows[view.clip]]
+        if view.mirrored:
+            recording.events["x"] = recording.sensor_size[0] - 1 - recording.events["x"]
+        if view.share < 1:
+            span_us = math.ceil(view.share * recording.span_us)
+            recording = windowed(recording, span_us, view.position)
+        recording = self.preprocessing.select(recording, view.position)
+        if self.noise_hz:
+            recording = self._in_noise(recording, np.random.default_rng(view.clip))
+        return self.preprocessing.clean(recording)
+
+    def _in_noise(self, recording: Recording, rng: np.random.Generator) -> Recording:
+        events = make_events(*(recording.events[name] for name in "txyp"))
+        events["t"] += self.idle_us
+        span_us = recording.span_us + 2 * self.idle_us
+        noise = BackgroundNoise(recording.sensor_size, span_us, self.noise_hz, rng)
+        return replace(recording, events=noise(events), span_us=span_us)
+
+    def frames(self, views: Iterable[View], *time_bins: int) -> list[Tensor]:
+        """``[views, T, C, H, W]`` for each T of ``time_bins``, by default the set's own."""
+        binned = [self._frames_of(view, time_bins or (self.time_bins,)) for view in views]
+        return [torch.stack(frames) for frames in zip(*binned, strict=True)]
+
+    def _frames_of(self, view: View, time_bins: tuple[int, ...]) -> list[Tensor]:
+        is_whole = view.share == 1 and self.preprocessing.window_ms is None
+        key = view._replace(position=CENTRE) if is_whole else view, time_bins
+        if key in self._kept:
+            return self._kept[key]
+        recording = self.recording(view)
+        frames = [torch.from_numpy(self.preprocessing.frames(recording, T)) for T in time_bins]
+        if self.keep_on is not None:
+            self._kept[key] = frames = [stream.to(self.keep_on) for stream in frames]
+        return frames
+
+    def batch(
+        self, indices: Array, positions: Array | float = CENTRE, shares: Array | float = 1.0
+    ) -> Clips:
+        (frames,) = self.frames(View(*view) for view in np.broadcast(indices, positions, shares))
+        entries = [self.entries[index] for index in indices]
+        return Clips(
+            frames=frames,
+            labels=torch.tensor([self.labels[index] for index in indices]),
+            indices=torch.tensor(indices),
+            conditions=torch.tensor(
+                [
+                    CONDITIONS.index(entry.condition) if entry.condition else NONE
+                    for entry in entries
+                ]
+            ),
+            views=torch.tensor([NONE if entry.view is None else entry.view for entry in entries]),
+            gallery=torch.tensor([entry.gallery for entry in entries]),
+        )
