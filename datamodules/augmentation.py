@@ -18,7 +18,7 @@ class Augmentation:
     """How training clips are varied. Mirroring and jitter are for Cartesian frames, not LIR.
 
     Args:
-        steps: Train on this many of each clip's time steps, drawn at random and kept in order.
+        steps: Train on a random run of this many of each clip's time steps.
         mirror: Mirror half of the clips.
         jitter: Shift, stretch and slant each clip by a few percent.
     """
@@ -35,8 +35,9 @@ class Augmentation:
 
     def __call__(self, frames: Tensor, rng: np.random.Generator) -> Tensor:
         clips, time_bins = frames.shape[:2]
-        if self.steps is not None:
-            chosen = np.sort(rng.random((clips, time_bins)).argsort()[:, : self.steps])
+        if self.steps is not None and self.steps < time_bins:
+            firsts = rng.integers(time_bins - self.steps + 1, size=(clips, 1))
+            chosen = firsts + np.arange(self.steps)
             frames = frames[torch.arange(clips)[:, None], torch.from_numpy(chosen)]
         if not (self.mirror or self.jitter):
             return frames

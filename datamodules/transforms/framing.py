@@ -62,7 +62,8 @@ class FollowWalker:
     """Pan with a walker, in a frame as high as the sensor. Their size stays, as it tells who it is.
 
     The track runs through the median column, halfway between head and feet. Each event moves by
-    the track's position at its own time, so the trunk stays sharp however long a bin is.
+    the track's position at its own time, so the trunk stays sharp however long a bin is. A walk
+    to the left is mirrored.
     """
 
     sensor_size: Sequence[int]
@@ -77,11 +78,13 @@ class FollowWalker:
         times = np.bincount(parts, t) / np.bincount(parts)
         zoom = self.frame_size[1] / self.sensor_size[1]
 
-        def from_track(values: Array, shares: Sequence[float]) -> Array:
-            track = _smoothed(times, _quantiles(parts, values, shares).mean(0))
-            return np.asarray(zoom * (values - np.interp(t, times, track)))
-
-        x, y = from_track(events["x"], [0.5]), from_track(events["y"], HEAD_AND_FEET)
+        columns, rows = (
+            _smoothed(times, _quantiles(parts, events[name], shares).mean(0))
+            for name, shares in (("x", [0.5]), ("y", HEAD_AND_FEET))
+        )
+        heading = 1 if (times - times.mean()) @ columns >= 0 else -1
+        x = heading * zoom * (events["x"] - np.interp(t, times, columns))
+        y = zoom * (events["y"] - np.interp(t, times, rows))
         return _placed(events, x, y, self.frame_size)
 
 
