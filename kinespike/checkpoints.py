@@ -113,13 +113,16 @@ def check_weights_fit(
         before["class_path"] == config["model"]["class_path"],
         f"the checkpoint is of {before['class_path']}, not of {config['model']['class_path']}",
     )
+    now = config["model"]["init_args"]
     changed = [
-        f"--{'data.preprocessing' if name == 'frame_size' else 'model'}.{name}={value} (trained "
-        f"with {before['init_args'][name]})"
-        for name, value in config["model"]["init_args"].items()
-        if before["init_args"].get(name, value) != value
-        and name in ("neuron", "channels", "beta", "harmonics", "frame_size")
+        f"--{'data.preprocessing' if name == 'frame_size' else 'model'}.{name}={now[name]} "
+        f"(trained with {value})"
+        for name, value in before["init_args"].items()
+        if name in ("neuron", "channels", "beta", "harmonics", "frame_size") and now[name] != value
     ]
+    had_directions = checkpoint[KEY]["preprocessing"].get("directions", False)
+    if config["data"]["init_args"]["preprocessing"].get("directions", False) != had_directions:
+        changed.append(f"--data.preprocessing.directions (trained with {had_directions})")
     require(
         saved == current, f"the checkpoint's weights do not fit {listed(changed) or 'this model'}"
     )

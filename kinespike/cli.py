@@ -18,7 +18,7 @@ OTHER_COMMANDS = {
     "inspect": "say what a recording or a dataset holds, and draw it",
     "convert": "turn video, image sequences or a whole tree of them into events",
     "sweep": "run a W&B sweep file on this machine, with no account",
-    "ablate": "make one of the papers' tables, over several seeds",
+    "ablate": "make one of the papers' tables or ours, over several seeds",
     "enroll": "make a recogniser from a checkpoint and a few examples of each name",
     "recognize": "label recordings, or a long stream, with a recogniser",
     "export": "write a trained network as NIR",

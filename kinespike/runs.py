@@ -62,7 +62,7 @@ class Run:
         ):
             run = cls(path.parent)
             if run.last.exists() and all(
-                run.config().get(name) == config[name]
+                _agrees(run.config().get(name), config[name])
                 for name in ("data", "model", "seed_everything")
             ):
                 return run
@@ -114,3 +114,10 @@ class Run:
 
 def new_folder(name: str) -> Path:
     return RUNS / f"{time.strftime('%Y%m%d-%H%M%S')}-{name}"
+
+
+def _agrees(saved: Any, wanted: Any) -> bool:
+    """A run from an earlier release says nothing of the options that have been added since."""
+    if isinstance(saved, dict) and isinstance(wanted, dict):
+        return all(_agrees(value, wanted.get(name)) for name, value in saved.items())
+    return bool(saved == wanted)

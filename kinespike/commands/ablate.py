@@ -33,10 +33,13 @@ class Row:
 
 @dataclass(frozen=True)
 class Ablation:
+    """``options`` are for every row. They follow all configs, so one may be an overlay."""
+
     title: str
     config: str
     columns: dict[str, str]
     rows: list[Row]
+    options: dict[str, Any] = field(default_factory=dict)
 
     @classmethod
     def read(cls, path: Path) -> "Ablation":
@@ -83,6 +86,8 @@ def main(arguments: Sequence[str]) -> None:
     path = find_config(given.name, "ablations")
     ablation = Ablation.read(path)
     fixed = merged_arguments([f"{CONFIG}{ablation.config}"], passed_on)
+    after_configs = 1 + max(at for at, word in enumerate(fixed) if word.startswith(CONFIG))
+    fixed[after_configs:after_configs] = with_config_paths(as_options(ablation.options))
     require(
         last_value(fixed, "seed_everything") is None,
         "give seeds with --seeds, not --seed_everything",

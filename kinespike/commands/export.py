@@ -61,6 +61,7 @@ def _write_graph(path: Path, out: Path, bits: int | None) -> None:
     from kinespike.checkpoints import KEY, read_checkpoint
     from kinespike.models import build_model, model_state
     from kinespike.nir_graph import to_nir
+    from lightning_modules.networks.motion import MotionNetwork
     from lightning_modules.spiking.folding import quantize
 
     checkpoint = read_checkpoint(path)
@@ -69,14 +70,10 @@ def _write_graph(path: Path, out: Path, bits: int | None) -> None:
         quantize(network, bits)
     width, height = checkpoint[KEY]["preprocessing"]["frame_size"]
     shape = (network.get_parameter("blocks.0.conv.weight").size(1), height, width)
-    graph = to_nir(
-        network,
-        shape,
-        {
-            name: json.dumps(checkpoint[KEY][name])
-            for name in ("classes", "time_bins", "preprocessing")
-        },
-    )
+    facts = {name: checkpoint[KEY][name] for name in ("classes", "time_bins", "preprocessing")}
+    if isinstance(network, MotionNetwork):
+        facts["readout"] = {"weights": network.readout_weights().tolist(), "blur": network.blur}
+    graph = to_nir(network, shape, {name: json.dumps(value) for name, value in facts.items()})
     buffer = io.BytesIO()
     nir.write(buffer, graph)
     with replacing(out) as file:

@@ -183,6 +183,7 @@ def test_every_tables_options_and_metrics_exist(path, gestures, tmp_path):
     )
     if ablation.config == "gesture":
         config = [*FEW_SHOT, f"--data.root={gestures}", "--model.channels=[8,8,8,8]"]
+        options += ["--data.n_way=3", "--data.n_query=1"]
     else:
         config = [
             "--config=demo_identity",
@@ -193,9 +194,8 @@ def test_every_tables_options_and_metrics_exist(path, gestures, tmp_path):
             "--data.conditions=[nm,bg,cl]",
             f"--data.views={list(range(0, 181, 18))}",
         ]
-    metrics = train(
-        "fit", [*config, *options, "--ablation.enabled=false", "--trainer.max_epochs=1"]
-    ).metrics()
+    shared = ["--ablation.enabled=false", *as_options(ablation.options)]
+    metrics = train("fit", [*config, *shared, *options, "--trainer.max_epochs=1"]).metrics()
     assert {metric.format(row.fill) for metric in ablation.columns.values()} <= metrics.keys()
 
 

@@ -8,6 +8,7 @@ import torch
 
 from datamodules.casia_b import CasiaB
 from datamodules.catalogue import labels_of
+from datamodules.clip_set import View
 from datamodules.errors import InputError
 from datamodules.gait import DvsGait
 from datamodules.gesture import GestureClassification, GestureFewShot, read_labels
@@ -190,8 +191,8 @@ def test_convert_mirrors_a_tree_and_resumes(tmp_path, capsys):
     assert "1 converted, 16 up to date" in capsys.readouterr().out
 
     direct, stored = (CasiaB(root=str(root)).clips("test") for root in (source, converted))
-    assert [direct.recording(index).events.tolist() for index in range(11)] == [
-        stored.recording(index).events.tolist() for index in range(11)
+    assert [direct.recording(View(index)).events.tolist() for index in range(11)] == [
+        stored.recording(View(index)).events.tolist() for index in range(11)
     ]
 
 

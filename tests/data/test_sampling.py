@@ -6,8 +6,9 @@ import torch
 
 from datamodules.catalogue import labels_of
 from datamodules.errors import InputError
+from datamodules.events.store import Store
 from datamodules.folder import FolderFewShot, FolderIdentity
-from datamodules.preprocessing import GesturePreprocessing
+from datamodules.preprocessing import GaitPreprocessing, GesturePreprocessing
 from datamodules.sampling import BatchKey, BatchKeys
 from tests import trees
 
@@ -22,7 +23,7 @@ def test_an_episode_has_distinct_classes_and_clips(gestures):
     data = few_shot(gestures, time_bins=5)
     episodes = data.training_batches(seed=0, ranks=1)
     for number in range(30):
-        indices, _ = episodes.draw(BatchKey(0, number))
+        indices = [view.clip for view in episodes.draw(BatchKey(0, number))]
         labels = np.array(episodes.clips.labels)[indices].reshape(3, 5)
         assert len(set(indices)) == 15
         assert (labels == labels[:, :1]).all()
@@ -40,13 +41,13 @@ def test_both_streams_see_the_same_random_window(gestures):
     episode = episodes[BatchKey(1, 2)]
     assert episode.fast.any()
     assert torch.equal(episode.fast.unflatten(1, (2, 2)).sum(2), episode.slow)
-    assert len(set(episodes.draw(BatchKey(1, 2))[1])) == 15
+    assert len({view.position for view in episodes.draw(BatchKey(1, 2))}) == 15
 
 
 def test_episodes_depend_on_seed_epoch_and_number_alone(gestures):
     def drawn(seed, epoch, number):
         np.random.seed(number + 99)
-        return tuple(few_shot(gestures).training_batches(seed, 1).draw(BatchKey(epoch, number))[0])
+        return tuple(few_shot(gestures).training_batches(seed, 1).draw(BatchKey(epoch, number)))
 
     assert drawn(1, 2, 3) == drawn(1, 2, 3)
     assert len({drawn(1, 2, 3), drawn(0, 2, 3), drawn(1, 0, 3), drawn(1, 2, 0)}) == 4
@@ -135,3 +136,43 @@ def test_every_t_shares_one_store_and_gets_its_own_frames(walkers):
     modules = [FolderIdentity(root=str(walkers), time_bins=bins) for bins in (3, 7)]
     assert [next(iter(module.test_dataloader())).frames.size(1) for module in modules] == [3, 7]
     assert modules[0].store.path == modules[1].store.path
+
+
+def test_a_mirrored_class_is_mirrored_throughout_an_episode(gestures):
+    data = few_shot(gestures, n_way=6, mirror_classes=True, time_bins=2)
+    data.setup("fit")
+    episodes = data.training_batches(0, 1)
+    views, episode = episodes.draw(BatchKey(0, 0)), episodes[BatchKey(0, 0)]
+    classes = [(episodes.clips.labels[view.clip], view.mirrored) for view in views]
+    assert len(set(classes)) == 6
+    assert classes == [each for each in classes[::5] for _ in range(5)]
+    for view, frames in zip(views, episode.fast, strict=True):
+        plain = episodes.clips.batch(np.array([view.clip])).frames[0]
+        assert torch.equal(frames, plain.flip(-1) if view.mirrored else plain)
+    with pytest.raises(InputError, match="needs 4"):
+        few_shot(gestures, n_way=7, mirror_classes=True).setup("fit")
+
+
+@pytest.mark.parametrize(
+    ("options", "is_kept"),
+    [
+        ({}, True),
+        ({"keep_gib": 25 * 3 * 64 * 64 / 2**30}, True),
+        ({"keep_gib": 24 * 3 * 64 * 64 / 2**30}, False),
+        ({"shortest_crop": 0.5}, False),
+        ({"preprocessing": GaitPreprocessing(window_ms=200)}, False),
+    ],
+)
+def test_frames_that_recur_are_made_once_and_change_nothing(options, is_kept, walkers, monkeypatch):
+    def two_epochs(**changes):
+        settings = {"root": str(walkers), "time_bins": 3, "batch_size": 5} | options | changes
+        loader = FolderIdentity(**settings).train_dataloader()
+        frames = [batch.frames for batch in loader]
+        loader.sampler.set_epoch(1)
+        reads.clear()
+        return torch.cat(frames + [batch.frames for batch in loader])
+
+    reads, read = [], Store.__getitem__
+    monkeypatch.setattr(Store, "__getitem__", lambda *call: reads.append(call) or read(*call))
+    assert torch.equal(two_epochs(keep_gib=0), two_epochs())
+    assert len(reads) == (0 if is_kept else 25)

@@ -3,7 +3,7 @@ import pytest
 
 from datamodules.simulator.body import LEFT, RIGHT, Person
 from datamodules.simulator.clips import SimulatedGesture, SimulatedWalk
-from datamodules.simulator.gestures import GESTURES, perform
+from datamodules.simulator.gestures import GESTURES, invent, perform
 from datamodules.simulator.walking import walk
 from datamodules.transforms import SpatialDensityFilter
 
@@ -18,7 +18,7 @@ def test_clips_follow_their_seed():
     assert first == again != other
 
 
-@pytest.mark.parametrize("gesture", GESTURES)
+@pytest.mark.parametrize("gesture", [*GESTURES.values(), *(invent(n, 0) for n in range(20))])
 def test_bones_keep_their_length(gesture):
     pose = perform(gesture, PERSON, TIMES, np.random.default_rng(0))
     for side, (elbow, hand) in pose.arms.items():
@@ -29,11 +29,26 @@ def test_bones_keep_their_length(gesture):
 @pytest.mark.parametrize(("side", "name"), [(RIGHT, "right"), (LEFT, "left")])
 def test_clockwise_is_as_the_performer_sees_it(side, name):
     for turn, sign in (("clockwise", -1), ("counter_clockwise", 1)):
-        _, hand = perform(f"{name}_arm_{turn}", PERSON, TIMES, np.random.default_rng(0)).arms[side]
+        _, hand = perform(
+            GESTURES[f"{name}_arm_{turn}"], PERSON, TIMES, np.random.default_rng(0)
+        ).arms[side]
         angle = np.unwrap(
             np.arctan2(hand[:, 1] - hand[:, 1].mean(), hand[:, 0].mean() - hand[:, 0])
         )
         assert sign * (angle[-1] - angle[0]) > 4 * np.pi
+
+
+def test_invented_gestures_differ_and_either_repeat_or_end_at_rest():
+    starts, resting = set(), 0
+    for gesture in (invent(number, seed) for number in range(10) for seed in (0, 1)):
+        arms = perform(gesture, PERSON, TIMES, np.random.default_rng(0)).arms
+        hands = np.hstack([hand for _, hand in arms.values()])
+        still = (np.abs(np.diff(hands, axis=0)).max(1) < 1e-9).mean()
+        assert still == 0 if gesture.cycles is None else 0.7 < still < 0.9
+        starts.add(tuple(hands[0]))
+        resting += gesture.cycles is not None
+    assert len(starts) == 20
+    assert 4 < resting < 16
 
 
 def test_the_right_hand_is_on_the_pictures_left():
