@@ -23,6 +23,7 @@ from datamodules.transforms import (
     ToLIR,
     Window,
 )
+from datamodules.transforms.density import filtered
 from datamodules.transforms.directions import DIRECTIONS
 
 CENTRE = 0.5
@@ -176,12 +177,12 @@ class GesturePreprocessing(Preprocessing):
 
     def clean(self, recording: Recording) -> Recording:
         events, sensor = recording.events, recording.sensor_size
-        if self.spatial_filter:
-            events = SpatialDensityFilter(sensor, self.spatial_radius, self.spatial_events)(events)
-        if self.temporal_filter:
-            events = TemporalDensityFilter(
-                sensor, round(1000 * self.temporal_radius_ms), self.temporal_events
-            )(events)
+        spatial = SpatialDensityFilter(sensor, self.spatial_radius, self.spatial_events)
+        temporal = TemporalDensityFilter(
+            sensor, round(1000 * self.temporal_radius_ms), self.temporal_events
+        )
+        rules = [spatial.rule] * self.spatial_filter + [temporal.rule] * self.temporal_filter
+        events = filtered(events, sensor, rules)
         if self.directions:
             events = ToDirections(sensor)(events)
         if self.fit_to_body:

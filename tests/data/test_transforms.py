@@ -24,6 +24,7 @@ from datamodules.transforms import (
     ToLIR,
     Window,
 )
+from datamodules.transforms.density import filtered
 from tests.running import finish, start
 from tests.trees import blob
 
@@ -32,7 +33,7 @@ SENSOR = (13, 9)
 
 @st.composite
 def streams(draw):
-    rng, count = np.random.default_rng(draw(st.integers(0, 10**6))), draw(st.integers(0, 150))
+    rng, count = np.random.default_rng(draw(st.integers(0, 10**6))), draw(st.integers(0, 300))
     times = np.sort(rng.integers(0, draw(st.sampled_from([3, 100, 1000])), count))
     return make_events(
         times, rng.integers(0, 13, count), rng.integers(0, 9, count), rng.integers(0, 2, count)
@@ -81,6 +82,14 @@ def test_temporal_filter(events, radius, needed):
         >= needed
     ]
     assert TemporalDensityFilter(SENSOR, radius, needed)(events).tolist() == kept
+
+
+@given(streams(), st.integers(0, 3), st.integers(1, 4), st.integers(0, 200), st.integers(0, 200))
+def test_both_filters_at_once_are_one_after_the_other(events, radius, needed, within, radius_us):
+    spatial = SpatialDensityFilter(SENSOR, radius, needed, within)
+    temporal = TemporalDensityFilter(SENSOR, radius_us)
+    at_once = filtered(events, SENSOR, [spatial.rule, temporal.rule])
+    assert at_once.tolist() == temporal(spatial(events)).tolist()
 
 
 @pytest.mark.parametrize(
