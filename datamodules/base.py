@@ -1,6 +1,7 @@
 """What every data module does: list, split, prepare once, and serve batches."""
 
 import logging
+import math
 import os
 from abc import ABC, abstractmethod
 from collections import Counter
@@ -21,6 +22,8 @@ from datamodules.events.sources import Source
 from datamodules.events.store import Store, open_store
 from datamodules.preprocessing import Preprocessing
 from datamodules.sampling import Batches, BatchKeys, OrderedBatches
+
+FITTING_CLIPS = 64
 
 log = logging.getLogger(__name__)
 
@@ -145,13 +148,13 @@ class EventDataModule(LightningDataModule, ABC):
         return len(self.trained_classes or labels_of(self.splits["train"]))
 
     def fitted_preprocessing(self) -> Preprocessing:
-        """The preprocessing, with the training recordings' sensor size if none was given."""
+        """The preprocessing, with what was left open, such as the sensor, as in training."""
+        rows = [self.rows[entry.source] for entry in self.splits["train"] or self.entries]
         if self.preprocessing.sensor_size is None:
-            sizes = Counter(
-                self.store.sensor_size(self.rows[entry.source])
-                for entry in self.splits["train"] or self.entries
-            )
+            sizes = Counter(map(self.store.sensor_size, rows))
             self.preprocessing = replace(self.preprocessing, sensor_size=sizes.most_common(1)[0][0])
+        sample = rows[:: math.ceil(len(rows) / FITTING_CLIPS)]
+        self.preprocessing = self.preprocessing.fitted(self.store[row] for row in sample)
         return self.preprocessing
 
     def clips(self, split: Split) -> ClipSet:
@@ -250,16 +253,19 @@ class EventDataModule(LightningDataModule, ABC):
         }
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
-        """Take on what training fixed and no option says: the order of classes, and the sensor."""
+        """Take on what training fixed and no option says: the order of classes, and the view."""
         self._epochs_done = state_dict["epochs_done"]
         if self.trained_classes != state_dict["classes"]:
             self.trained_classes = list(state_dict["classes"])
             for derived in ("splits", "classes"):
                 vars(self).pop(derived, None)
-        if self.preprocessing.sensor_size is None:
-            self.preprocessing = replace(
-                self.preprocessing, sensor_size=state_dict["preprocessing"]["sensor_size"]
-            )
+        left_open = {
+            name: value
+            for name, value in state_dict["preprocessing"].items()
+            if name in ("sensor_size", "view_height")
+            and getattr(self.preprocessing, name, 0) is None
+        }
+        self.preprocessing = replace(self.preprocessing, **left_open)
 
 
 @dataclass(kw_only=True, eq=False)

@@ -1,5 +1,6 @@
 """Each method's way from a recording to frames. Checkpoints and recognisers store these."""
 
+from collections.abc import Iterable
 from dataclasses import asdict, dataclass, replace
 from typing import Any, ClassVar, Self
 
@@ -25,8 +26,10 @@ from datamodules.transforms import (
 )
 from datamodules.transforms.density import filtered
 from datamodules.transforms.directions import DIRECTIONS
+from datamodules.transforms.framing import walker_height
 
 CENTRE = 0.5
+TALL_SHARE, HEADROOM = 0.9, 1.3
 
 
 def windowed(recording: Recording, span_us: int, position: float) -> Recording:
@@ -106,6 +109,10 @@ class Preprocessing:
     def _counts(self, recording: Recording, time_bins: int) -> Array:
         binning = recording.sensor_size, time_bins, recording.span_us
         return ToCountFrames(*binning, self.frame_size, self.channels)(recording.events)
+
+    def fitted(self, recordings: Iterable[Recording]) -> Self:
+        """With the settings that were left open taken from some training recordings."""
+        return self
 
     def stages(self) -> list[str]:
         """The switches that are on, in the order in which they act."""
@@ -208,7 +215,9 @@ class GaitPreprocessing(Preprocessing):
             By default the whole clip.
         lir: Use polar coordinates around the centre of motion, not the sensor's.
         spatial_filter: Drop events with under 4 others within 2 pixels.
-        follow_walker: In place of LIR, pan with the walker, in a frame as high as the sensor.
+        follow_walker: In place of LIR, pan with the walker, in Cartesian coordinates.
+        view_height: The sensor rows that follow_walker shows. By default, enough for the taller
+            walkers of the training recordings.
     """
 
     SWITCHES: ClassVar[tuple[str, ...]] = (
@@ -218,6 +227,7 @@ class GaitPreprocessing(Preprocessing):
     lir: bool = True
     spatial_filter: bool = False
     follow_walker: bool = False
+    view_height: float | None = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -226,6 +236,17 @@ class GaitPreprocessing(Preprocessing):
                 not (self.lir and getattr(self, name)),
                 f"--data.preprocessing.{name} needs --data.preprocessing.lir false",
             )
+        require(
+            self.view_height is None or self.view_height >= 1,
+            "--data.preprocessing.view_height must be at least 1, or null",
+        )
+
+    def fitted(self, recordings: Iterable[Recording]) -> Self:
+        if not self.follow_walker or self.view_height is not None:
+            return self
+        walks = (self.without("follow_walker").clean(self.on_sensor(walk)) for walk in recordings)
+        tall = np.quantile([walker_height(walk.events) for walk in walks], TALL_SHARE)
+        return replace(self, view_height=max(1.0, float(round(HEADROOM * tall))))
 
     @property
     def channels(self) -> int:
@@ -236,7 +257,8 @@ class GaitPreprocessing(Preprocessing):
         if self.spatial_filter:
             events = SpatialDensityFilter(sensor)(events)
         if self.follow_walker:
-            events, sensor = FollowWalker(sensor, self.frame_size)(events), self.frame_size
+            events = FollowWalker(sensor, self.frame_size, self.view_height)(events)
+            sensor = self.frame_size
         return replace(recording, events=events, sensor_size=sensor)
 
     def _binned(self, recording: Recording, time_bins: int) -> Array:

@@ -59,24 +59,25 @@ class BodyAndScene:
 
 @dataclass(frozen=True)
 class FollowWalker:
-    """Pan with a walker, in a frame as high as the sensor. Their size stays, as it tells who it is.
+    """Pan with a walker, in a frame of ``view_height`` sensor rows, by default all of them.
 
     The track runs through the median column, halfway between head and feet. Each event moves by
     the track's position at its own time, so the trunk stays sharp however long a bin is. A walk
-    to the left is mirrored.
+    to the left is mirrored. The walker's size stays, since it helps to tell who it is.
     """
 
     sensor_size: Sequence[int]
     frame_size: Size
+    view_height: float | None = None
 
     def __call__(self, events: Array) -> Array:
         events = checked(events, self.sensor_size)
         if not len(events):
             return events.copy()
         t = (events["t"] - events["t"][0]).astype(float)
-        parts = np.arange(len(events)) * min(TRACK_POINTS, len(events)) // len(events)
+        parts = _parts(events)
         times = np.bincount(parts, t) / np.bincount(parts)
-        zoom = self.frame_size[1] / self.sensor_size[1]
+        zoom = self.frame_size[1] / (self.view_height or self.sensor_size[1])
 
         columns, rows = (
             _smoothed(times, _quantiles(parts, events[name], shares).mean(0))
@@ -86,6 +87,19 @@ class FollowWalker:
         x = heading * zoom * (events["x"] - np.interp(t, times, columns))
         y = zoom * (events["y"] - np.interp(t, times, rows))
         return _placed(events, x, y, self.frame_size)
+
+
+def walker_height(events: Array) -> float:
+    """The rows from head to feet, as the median over a walk's events."""
+    if not len(events):
+        return 0.0
+    head, feet = _quantiles(_parts(events), events["y"], HEAD_AND_FEET)
+    return float(np.median(feet - head + 1))
+
+
+def _parts(events: Array) -> Array:
+    """Which of the track's points each event belongs to. All have equally many."""
+    return np.arange(len(events)) * min(TRACK_POINTS, len(events)) // len(events)
 
 
 def _quantiles(parts: Array, values: Array, shares: Sequence[float]) -> Array:

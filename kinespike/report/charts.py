@@ -66,12 +66,12 @@ def confusion(classes: list[str], counts: list[list[int]]) -> Figure:
 
 @mpl.rc_context(STYLE)
 def energy_by_layer(layers: list[str], synaptic: list[float], total: list[float]) -> Figure:
-    figure, ((axis,),) = panels(1, 1, 0.9 + 0.28 * len(layers))
+    figure, ((axis,),) = panels(1, 1, 1.1 + 0.28 * len(layers))
     axis.barh(layers, synaptic, label="synaptic operations")
     axis.barh(layers, np.subtract(total, synaptic), left=synaptic, label="neuron updates")
     axis.set(xlabel="mJ for one recording")
     axis.invert_yaxis()
-    axis.legend()
+    figure.legend(loc="outside upper right", ncols=2)
     return figure
 
 

@@ -35,12 +35,15 @@ def panels(rows: int, columns: int, height: float, **options: Any) -> tuple[Figu
 @mpl.rc_context(STYLE)
 def filmstrips(strips: dict[str, Array]) -> Figure:
     """Some frames of each ``[T, C, H, W]``."""
-    figure, axes = panels(len(strips), 1, 1.2 * len(strips))
+    heights = [0.3 + 0.9 * min(1.5, each.shape[2] / each.shape[3]) for each in strips.values()]
+    figure, axes = panels(len(strips), 1, sum(heights), height_ratios=np.subtract(heights, 0.3))
     for axis, (title, frames) in zip(axes[:, 0], strips.items(), strict=True):
         steps = np.unique(np.linspace(0, len(frames) - 1, COLUMNS).round().astype(int))
         strength = np.minimum(
             frames[steps] / (np.percentile(frames[frames > 0], 60) if frames.any() else 1), 1
         )
+        if frames.shape[1] > 2:  # many hues together would be black
+            strength = strength * (frames[steps] == frames[steps].max(1, keepdims=True))
         colours = 1 - (strength[..., None] * _inks(frames.shape[1])[:, None, None]).max(1)
         axis.imshow(
             np.hstack(list(np.pad(colours, ((0, 0), (1, 1), (1, 1), (0, 0)), constant_values=0.8)))

@@ -1,4 +1,5 @@
 import shutil
+from itertools import product
 
 import numpy as np
 import pytest
@@ -6,6 +7,7 @@ import torch
 
 from datamodules.catalogue import labels_of
 from datamodules.errors import InputError
+from datamodules.events.recording import make_events
 from datamodules.events.store import Store
 from datamodules.folder import FolderFewShot, FolderIdentity
 from datamodules.preprocessing import GaitPreprocessing, GesturePreprocessing
@@ -176,3 +178,22 @@ def test_frames_that_recur_are_made_once_and_change_nothing(options, is_kept, wa
     monkeypatch.setattr(Store, "__getitem__", lambda *call: reads.append(call) or read(*call))
     assert torch.equal(two_epochs(keep_gib=0), two_epochs())
     assert len(reads) == (0 if is_kept else 25)
+
+
+def test_the_view_fits_the_training_walkers_and_stays_with_a_checkpoint(tmp_path):
+    def walkers_of(rows, name):
+        step, row = np.indices((60, rows)).reshape(2, -1)
+        for person, take, split in product("ab", range(3), ("train", "test")):
+            down = row if split == "train" else row // 2
+            events = make_events(1000 * step, 10 + take + 3 * (person == "a") + step, down, 1)
+            trees.write_npz(
+                tmp_path / name / split / person / f"{take}.npz", events, width=128, height=128
+            )
+        preprocessing = GaitPreprocessing(lir=False, follow_walker=True)
+        return FolderIdentity(root=str(tmp_path / name), preprocessing=preprocessing)
+
+    # 3% to 97% of 100 rows are 95 of them, and the headroom is 1.3.
+    near, far = walkers_of(100, "near"), walkers_of(50, "far")
+    assert near.fitted_preprocessing().view_height == pytest.approx(1.3 * 95, abs=1.5)
+    far.load_state_dict(near.state_dict())
+    assert far.fitted_preprocessing() == near.fitted_preprocessing()
