@@ -204,3 +204,17 @@ def test_convert_overwrites_nothing_of_the_users(tmp_path, capsys):
     before = precious.read_bytes()
     assert "not overwritten" in refusal(capsys, "convert", video, precious)
     assert precious.read_bytes() == before
+
+
+def test_our_recipes_lie_over_the_papers_configs(tonic_copy, tmp_path):
+    gait = trees.gait_tree(tmp_path / "gait", ("train", "test"))
+    for config, overlay, root, options in (
+        ("gesture", "tuned_few_shot", tonic_copy, TINY_EPISODES),
+        ("gait", "tuned_identity", gait, []),
+        ("casia_b", "tuned_identity", trees.casia_tree(tmp_path / "casia", "vid2e"), []),
+    ):
+        configs = [f"--config={config}", f"--config={overlay}", *QUIET, "--trainer.max_epochs=2"]
+        run = fit(configs, root, tmp_path / "runs" / config, *options)
+        tested = train("test", [f"--ckpt_path={run.best}", *QUIET]).metrics()
+        assert tested["energy/conv1/synops"] > 0
+        assert tested.items() <= run.metrics().items()
