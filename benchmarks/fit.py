@@ -43,7 +43,6 @@ def main() -> None:
 
     def on_end(self: Any, trainer: Any, module: Any) -> None:
         on_epoch_start(self, trainer, module)
-        module.log_training = lambda values: None
 
         def bare_step() -> None:
             trainer.optimizers[0].zero_grad()

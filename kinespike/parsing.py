@@ -117,11 +117,12 @@ class ParsingCLI(LightningCLI):
 
     def parse_arguments(self, parser: LightningArgumentParser, args: Any) -> None:
         self.checkpoint_path = self._find_checkpoint()
-        saved = []
         if self.checkpoint_path:
             self.checkpoint = checkpoints.read_checkpoint(self.checkpoint_path)
-            saved = [CONFIG + json.dumps(checkpoints.trusted_config(self.checkpoint))]
-        self._parse([*saved, *self.arguments])
+            saved = CONFIG + json.dumps(checkpoints.trusted_config(self.checkpoint))
+            self._parse([saved, *self.arguments])
+        elif not hasattr(self, "config"):
+            self._parse(self.arguments)
 
     def _parse_ckpt_path(self) -> None:
         """LightningCLI would let the checkpoint's hyperparameters silently beat the options."""

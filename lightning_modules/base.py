@@ -45,6 +45,7 @@ class SpikingModule(LightningModule, ABC):
         self.results: dict[str, float] = {}
         self.findings: dict[str, Any] = {}
         self._collector = ClipCollector()
+        self._step_values: dict[str, list[Tensor]] = {}
 
     @abstractmethod
     def embed(self, frames: Tensor) -> Tensor:
@@ -69,16 +70,15 @@ class SpikingModule(LightningModule, ABC):
             self.log(name, value, prog_bar=name == "val/acc", sync_dist=True, reduce_fx="max")
 
     def log_training(self, values: dict[str, Tensor]) -> None:
+        """Keep a step's figures until the epoch ends: `log` is too slow for every step."""
         for name, value in values.items():
-            self.log(
-                f"train/{name}",
-                value.detach(),
-                on_step=False,
-                on_epoch=True,
-                prog_bar=name in ("loss", "acc"),
-                batch_size=1,
-                sync_dist=True,
-            )
+            self._step_values.setdefault(name, []).append(value.detach())
+
+    def on_train_epoch_end(self) -> None:
+        kept, self._step_values = self._step_values, {}
+        for name, values in kept.items():
+            mean = torch.stack(values).float().mean()
+            self.log(f"train/{name}", mean, prog_bar=name in ("loss", "acc"), sync_dist=True)
 
     def validation_step(self, clips: Clips) -> None:
         self._collector.add(clips.indices, self.observe(clips))

@@ -12,6 +12,7 @@ import yaml
 from kinespike.checkpoints import read_checkpoint
 from kinespike.training import train
 from lightning_modules.few_shot import FewShotGestures
+from lightning_modules.gait import GaitSpike
 from tests import trees
 from tests.running import FEW_SHOT, IDENTITY, PROGRAM, QUIET, call, finish, fit, refusal, start
 
@@ -260,3 +261,17 @@ def test_inspect(tmp_path, walkers, capsys):
     assert Path("picture.png").read_bytes().startswith(b"\x89PNG")
     (tmp_path / "empty.csv").touch()
     assert "empty.csv: it is empty" in refusal(capsys, "inspect", tmp_path)
+
+
+def test_history_has_each_epochs_own_mean_loss(walkers, tmp_path, monkeypatch):
+    losses, step = [], GaitSpike.training_step
+    monkeypatch.setattr(
+        GaitSpike,
+        "training_step",
+        lambda self, clips: losses.append(step(self, clips)) or losses[-1],
+    )
+    run = fit(IDENTITY, walkers, tmp_path / "run", "--model.learning_rate=0.03")
+    with (run.folder / "history.csv").open() as file:
+        logged = [float(row["train/loss"]) for row in csv.DictReader(file)]
+    assert logged == pytest.approx(torch.stack(losses).view(2, -1).mean(1).tolist())
+    assert logged[0] != logged[1]

@@ -9,8 +9,6 @@ from lightning_modules.few_shot import FewShotGestures
 from lightning_modules.gait import GaitSpike
 from lightning_modules.losses import classification_loss, contrastive_loss, sparsity_loss
 
-pytestmark = pytest.mark.filterwarnings("ignore:You are trying to `self.log")
-
 
 def test_ld_uses_plain_distances_to_mean_prototypes():
     # Prototypes (0, 0) and (3, 4). The queries lie 0 and 5, and 4 and 3, from them.

@@ -56,7 +56,6 @@ def test_a_spikes_gradient_is_the_synapses_that_it_reaches():
     assert spikes.grad.view(3, 3).tolist() == [[20, 30, 20], [30, 45, 30], [20, 30, 20]]
 
 
-@pytest.mark.filterwarnings("ignore:You are trying to `self.log")
 def test_the_energy_loss_quietens_the_network():
     def spikes_after_training(energy_weight):
         torch.manual_seed(0)
