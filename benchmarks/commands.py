@@ -4,6 +4,7 @@ python -m benchmarks.commands [--times 10]
 """
 
 import argparse
+import os
 import subprocess
 import sys
 import tempfile
@@ -60,12 +61,14 @@ def main() -> None:
     sizes = CLIPS, CLIPS * parser.parse_args().times
     rows: list[list[object]] = []
     with tempfile.TemporaryDirectory() as scratch:
+        os.environ["KINESPIKE_CACHE"] = scratch
         for kind in ("few_shot", "identity"):
             for clips in sizes:
                 root = Path(scratch, f"{kind}{clips}")
                 write_clips(root, kind, clips)
                 times = time_commands(root.with_suffix(".runs"), root, kind)
                 rows.append([f"tuned_{kind}", CLASSES * clips, *times])
+                print(*rows[-1], file=sys.stderr)
     header = ["overlay", "clips", "fit, one epoch", "test", "enroll all", "recognize", "sweep of 2"]
     show("Seconds", header, rows)
 

@@ -5,6 +5,8 @@ python -m benchmarks.events RECORDINGS
 
 import argparse
 import copy
+from collections.abc import Callable
+from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
@@ -17,14 +19,20 @@ from benchmarks.peers import SnnTorchNetwork
 from benchmarks.timing import median_seconds, show
 from datamodules.events.files import find_recordings
 from datamodules.events.reader import read_recording
-from datamodules.events.recording import Recording
-from datamodules.preprocessing import GaitPreprocessing, GesturePreprocessing
+from datamodules.events.recording import Array, Recording
+from datamodules.preprocessing import GaitPreprocessing, GesturePreprocessing, Preprocessing
 from datamodules.transforms import TemporalDensityFilter, ToCountFrames, ToLIR
+from kinespike.configs import find_config, read_yaml
 from lightning_modules.networks.gait import GaitNetwork
 from lightning_modules.networks.gesture import GestureNetwork
 from lightning_modules.spiking.neurons import NEURONS
 
 SENSOR = (128, 128, 2)
+
+
+def recipe(kind: type[Preprocessing], overlay: str) -> Callable[[Recording], Array]:
+    options = read_yaml(find_config(overlay))["data"]["init_args"]
+    return partial(kind(**options["preprocessing"]), time_bins=options["time_bins"])
 
 
 def preprocessing(clips: list[Recording]) -> None:
@@ -48,6 +56,8 @@ def preprocessing(clips: list[Recording]) -> None:
         "both filters + frames": rate(lambda clip: both(clip, 8), clips),
         "temporal filter alone": rate(TemporalDensityFilter(SENSOR), events),
         "LIR, T=128": rate(ToLIR(SENSOR), events),
+        "tuned_few_shot, to frames": rate(recipe(GesturePreprocessing, "tuned_few_shot"), clips),
+        "tuned_identity, to frames": rate(recipe(GaitPreprocessing, "tuned_identity"), clips),
     }
     if find_spec("dv_processing"):
         import dv_processing as dv

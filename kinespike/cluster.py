@@ -1,10 +1,9 @@
-"""Trainer settings that make several ranks, and being killed, safe, and a GPU fast."""
+"""Trainer settings that make several ranks, and being killed, safe."""
 
 import os
 from typing import Any
 
-import torch
-from lightning.fabric.plugins import CheckpointIO, ClusterEnvironment, Precision
+from lightning.fabric.plugins import CheckpointIO, ClusterEnvironment
 from lightning.fabric.plugins.environments import SLURMEnvironment, TorchElasticEnvironment
 from lightning.fabric.utilities.rank_zero import rank_zero_only
 
@@ -35,13 +34,4 @@ def trainer_options(options: Any) -> dict[str, Any]:
         # Lightning's own requeue saves in the middle of an epoch, which cannot resume exactly.
         plugins.append(SLURMEnvironment(auto_requeue=False))
     # The block's norm always spans the ranks, and the samplers share out the batches themselves.
-    fixed = {"plugins": plugins, "sync_batchnorm": False, "use_distributed_sampler": False}
-    return fixed | {"precision": options.precision or _default_precision(options, plugins)}
-
-
-def _default_precision(options: Any, plugins: list[Any]) -> str | None:
-    """bf16 on a GPU that has it, where a step is bound by memory traffic. None is float32."""
-    on_cuda = options.accelerator in ("auto", "gpu", "cuda") and torch.cuda.is_available()
-    if not on_cuda or any(isinstance(plugin, Precision) for plugin in plugins):
-        return None
-    return "bf16-mixed" if torch.cuda.is_bf16_supported(including_emulation=False) else None
+    return {"plugins": plugins, "sync_batchnorm": False, "use_distributed_sampler": False}

@@ -2,14 +2,10 @@
 
 import socket
 import sys
-from argparse import Namespace
 from pathlib import Path
 
 import pytest
-import torch
-from lightning.pytorch.plugins import DoublePrecision
 
-from kinespike.cluster import trainer_options
 from kinespike.runs import Run
 from kinespike.training import train
 from tests.running import FEW_SHOT, IDENTITY, PROGRAM, QUIET, finish, fit, start
@@ -139,20 +135,3 @@ def test_mixed_precision_learns(precision, backend, gestures, tmp_path):
         f"--model.backend={backend}",
     )
     assert run.metrics()["test/acc_5shot"] > 0.9
-
-
-@pytest.mark.parametrize(
-    ("given", "has_bf16", "precision"),
-    [
-        ({}, True, "bf16-mixed"),
-        ({}, False, None),
-        ({"precision": "32-true"}, True, "32-true"),
-        ({"accelerator": "cpu"}, True, None),
-        ({"plugins": [DoublePrecision()]}, True, None),
-    ],
-)
-def test_a_gpu_uses_bf16_unless_told_otherwise(given, has_bf16, precision, monkeypatch):
-    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
-    monkeypatch.setattr(torch.cuda, "is_bf16_supported", lambda including_emulation: has_bf16)
-    options = Namespace(**{"accelerator": "auto", "precision": None, "plugins": None} | given)
-    assert trainer_options(options)["precision"] == precision
