@@ -163,7 +163,7 @@ def _suspects(
         if pixels[i] != DROPPED and _around(counts, pixels[i], pitch, 1, own_pixel) < sure:
             out[listed] = i
             listed += np.uint64(1)
-    return np.int64(listed)
+    return int(np.int64(listed))
 
 
 @njit(cache=True, forceinline=True, _nrt=False)
