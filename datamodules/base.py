@@ -5,6 +5,7 @@ import math
 import os
 from abc import ABC, abstractmethod
 from collections import Counter
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -18,6 +19,7 @@ from datamodules.batches import NONE
 from datamodules.catalogue import Entry, Split, Splits, labels_of
 from datamodules.clip_set import ClipSet, View
 from datamodules.errors import InputError, listed, require, require_positive
+from datamodules.events.recording import Recording
 from datamodules.events.sources import Source
 from datamodules.events.store import Store, open_store
 from datamodules.preprocessing import Preprocessing
@@ -149,13 +151,19 @@ class EventDataModule(LightningDataModule, ABC):
 
     def fitted_preprocessing(self) -> Preprocessing:
         """The preprocessing, with what was left open, such as the sensor, as in training."""
-        rows = [self.rows[entry.source] for entry in self.splits["train"] or self.entries]
         if self.preprocessing.sensor_size is None:
-            sizes = Counter(map(self.store.sensor_size, rows))
+            sizes = Counter(map(self.store.sensor_size, self._training_rows()))
             self.preprocessing = replace(self.preprocessing, sensor_size=sizes.most_common(1)[0][0])
-        sample = rows[:: math.ceil(len(rows) / FITTING_CLIPS)]
-        self.preprocessing = self.preprocessing.fitted(self.store[row] for row in sample)
+        self.preprocessing = self.preprocessing.fitted(self._training_sample())
         return self.preprocessing
+
+    def _training_rows(self) -> list[int]:
+        return [self.rows[entry.source] for entry in self.splits["train"] or self.entries]
+
+    def _training_sample(self) -> Iterator[Recording]:
+        """Lazy, because the folder that ``predict`` is given has no training clips to list."""
+        rows = self._training_rows()
+        yield from (self.store[row] for row in rows[:: math.ceil(len(rows) / FITTING_CLIPS)])
 
     def clips(self, split: Split) -> ClipSet:
         entries = self.splits[split]

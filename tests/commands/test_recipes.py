@@ -12,7 +12,7 @@ from kinespike.models import build_model, model_state
 from kinespike.recognition import Recognizer
 from kinespike.training import train
 from tests.commands.test_export import run_in_snntorch
-from tests.running import QUIET, call, refusal
+from tests.running import QUIET, call, fit, refusal
 
 CIRCLES = ["right_arm_clockwise", "right_arm_counter_clockwise"]
 WALKERS = ["--config=simulated_walkers", "--config=tuned_identity", "--data.people=4", *QUIET]
@@ -100,3 +100,10 @@ def test_augmented_training_resumes_exactly(tmp_path):
 def test_an_input_that_the_weights_cannot_take_is_refused_by_name(gesture_run, capsys):
     options = f"--ckpt_path={gesture_run.best}", "--data.preprocessing.directions=false"
     assert "--data.preprocessing.directions" in refusal(capsys, "test", *options)
+
+
+def test_predict_needs_no_training_clips_for_the_view(walkers, tmp_path):
+    configs = ["--config=folder_identity", "--config=tuned_identity", "--trainer.max_epochs=1"]
+    run = fit([*configs, *QUIET], walkers, tmp_path / "run")
+    options = [f"--ckpt_path={run.best}", f"--data.root={walkers / 'test/c1'}", *QUIET]
+    assert train("predict", options).metrics() == {"predict/recordings": 3}
