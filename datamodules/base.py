@@ -7,7 +7,7 @@ from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -24,6 +24,7 @@ from datamodules.events.sources import Source
 from datamodules.events.store import Store, open_store
 from datamodules.preprocessing import Preprocessing
 from datamodules.sampling import Batches, BatchKeys, OrderedBatches
+from datamodules.workers import end_with
 
 FITTING_CLIPS = 64
 
@@ -249,6 +250,7 @@ class EventDataModule(LightningDataModule, ABC):
             num_workers=workers,
             pin_memory=on_gpu and not is_kept,
             persistent_workers=workers > 0,
+            worker_init_fn=partial(end_with, os.getpid()),
         )
 
     def state_dict(self) -> dict[str, Any]:

@@ -79,9 +79,9 @@ def start(command, **environment):
     )
 
 
-def finish(process, code=0):
+def finish(process, code=0, timeout=400):
     try:
-        output, _ = process.communicate(timeout=400)
+        output, _ = process.communicate(timeout=timeout)
     except subprocess.TimeoutExpired:
         os.killpg(process.pid, 9)
         raise

@@ -1,5 +1,6 @@
 """Many files at once, with a progress bar."""
 
+import os
 import time
 from collections.abc import Callable, Iterator, Sequence
 from typing import TypeVar
@@ -7,6 +8,8 @@ from typing import TypeVar
 from joblib import Parallel, cpu_count, delayed
 from rich.console import Console
 from rich.progress import MofNCompleteColumn, Progress
+
+from datamodules.workers import end_with
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -33,7 +36,7 @@ def _map(work: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Resu
         elapsed = time.monotonic() - start
         if (
             elapsed > SECONDS_BEFORE_WORKERS
-            and elapsed / done * (len(items) - done) > 2 * SECONDS_BEFORE_WORKERS
+            and elapsed * (len(items) - done) > 2 * SECONDS_BEFORE_WORKERS * done
         ):
             break
         yield work(items[done])
@@ -42,6 +45,12 @@ def _map(work: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Resu
         return
     workers = min(cpu_count(), MAX_WORKERS)
     # joblib runs ahead of a slow consumer, so hand it a bounded share at a time.
-    with Parallel(workers, return_as="generator", max_nbytes=None) as pool:
+    with Parallel(
+        workers,
+        return_as="generator",
+        max_nbytes=None,
+        initializer=end_with,
+        initargs=[os.getpid()],
+    ) as pool:
         for first in range(done, len(items), 32 * workers):
             yield from pool(delayed(work)(item) for item in items[first : first + 32 * workers])

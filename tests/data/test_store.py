@@ -99,7 +99,7 @@ def test_two_jobs_at_once_prepare_once(folder):
 
 
 def test_workers_keep_the_order_and_name_a_bad_file(folder, monkeypatch):
-    monkeypatch.setattr(parallel, "SECONDS_BEFORE_WORKERS", 1e-4)
+    monkeypatch.setattr(parallel, "SECONDS_BEFORE_WORKERS", 0)
     sources = [FileSource(folder / f"{number}.npz", ReadOptions()) for number in range(6)]
     assert_right(open_store(str(folder), sources))
     (folder / "4.npz").write_bytes(b"junk")
