@@ -4,7 +4,6 @@ import logging
 import math
 import os
 from abc import ABC, abstractmethod
-from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
@@ -19,7 +18,7 @@ from datamodules.batches import NONE
 from datamodules.catalogue import Entry, Split, Splits, labels_of
 from datamodules.clip_set import ClipSet, View
 from datamodules.errors import InputError, listed, require, require_positive
-from datamodules.events.recording import Recording
+from datamodules.events.recording import Recording, Size
 from datamodules.events.sources import Source
 from datamodules.events.store import Store, open_store
 from datamodules.preprocessing import Preprocessing
@@ -152,17 +151,17 @@ class EventDataModule(LightningDataModule, ABC):
 
     def fitted_preprocessing(self) -> Preprocessing:
         """The preprocessing, with what was left open, such as the sensor, as in training."""
-        if self.preprocessing.sensor_size is None:
-            sizes = Counter(map(self.store.sensor_size, self._training_rows()))
-            self.preprocessing = replace(self.preprocessing, sensor_size=sizes.most_common(1)[0][0])
-        self.preprocessing = self.preprocessing.fitted(self._training_sample())
+        self.preprocessing = self.preprocessing.fitted(self._sensors(), self._training_sample())
         return self.preprocessing
 
     def _training_rows(self) -> list[int]:
         return [self.rows[entry.source] for entry in self.splits["train"] or self.entries]
 
+    def _sensors(self) -> Iterator[Size]:
+        """Lazy, as is the sample: the folder that ``predict`` is given has no training clips."""
+        yield from map(self.store.sensor_size, self._training_rows())
+
     def _training_sample(self) -> Iterator[Recording]:
-        """Lazy, because the folder that ``predict`` is given has no training clips to list."""
         rows = self._training_rows()
         yield from (self.store[row] for row in rows[:: math.ceil(len(rows) / FITTING_CLIPS)])
 
@@ -269,13 +268,7 @@ class EventDataModule(LightningDataModule, ABC):
             self.trained_classes = list(state_dict["classes"])
             for derived in ("splits", "classes"):
                 vars(self).pop(derived, None)
-        left_open = {
-            name: value
-            for name, value in state_dict["preprocessing"].items()
-            if name in ("sensor_size", "view_height")
-            and getattr(self.preprocessing, name, 0) is None
-        }
-        self.preprocessing = replace(self.preprocessing, **left_open)
+        self.preprocessing = self.preprocessing.fitted_as(state_dict["preprocessing"])
 
 
 @dataclass(kw_only=True, eq=False)

@@ -30,11 +30,12 @@ class Clips(NamedTuple):
 class Episode(NamedTuple):
     """``n_way`` classes one after another, each with ``n_shot`` support clips and then queries.
 
-    ``slow`` shows the same windows as ``fast`` in half as many bins, rounded up.
+    ``slow`` shows the same windows as ``fast`` in half as many bins, rounded up. It is left out for
+    a model whose ``reads_slow_stream`` is false.
     """
 
     fast: Tensor
-    slow: Tensor
+    slow: Tensor | None
     n_way: int
     n_shot: int
 

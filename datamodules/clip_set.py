@@ -50,6 +50,10 @@ class ClipSet:
     def __len__(self) -> int:
         return len(self.entries)
 
+    def is_whole(self, share: float = 1.0) -> bool:
+        """Whether a view of this share shows all of its clip, at any position."""
+        return share == 1 and self.preprocessing.window_ms is None
+
     def recording(self, view: View) -> Recording:
         """The view's events, ready for binning."""
         recording = self.store[self.rows[view.clip]]
@@ -76,8 +80,7 @@ class ClipSet:
         return [torch.stack(frames) for frames in zip(*binned, strict=True)]
 
     def _frames_of(self, view: View, time_bins: tuple[int, ...]) -> list[Tensor]:
-        is_whole = view.share == 1 and self.preprocessing.window_ms is None
-        key = view._replace(position=CENTRE) if is_whole else view, time_bins
+        key = view._replace(position=CENTRE) if self.is_whole(view.share) else view, time_bins
         if key in self._kept:
             return self._kept[key]
         recording = self.recording(view)

@@ -21,17 +21,19 @@ class Episodes(Batches):
     episodes: int
     seed: int
     mirror_classes: bool = False
+    with_slow: bool = True
 
     def __len__(self) -> int:
         return self.episodes
 
     @property
-    def time_bins(self) -> tuple[int, int]:
-        """The fast stream's and the slow one's."""
-        return self.clips.time_bins, math.ceil(self.clips.time_bins / 2)
+    def time_bins(self) -> tuple[int, ...]:
+        """The fast stream's, and the slow one's if there is one."""
+        fast = self.clips.time_bins
+        return (fast, math.ceil(fast / 2)) if self.with_slow else (fast,)
 
     def recurring_frames(self) -> int | None:
-        if self.clips.preprocessing.window_ms is not None:
+        if not self.clips.is_whole():
             return None
         return len(self.clips) * (1 + self.mirror_classes) * sum(self.time_bins)
 
@@ -49,5 +51,5 @@ class Episodes(Batches):
         return [View(index, rng.random(), mirrored=mirrored) for index, mirrored in chosen]
 
     def __getitem__(self, key: BatchKey) -> Episode:
-        fast, slow = self.clips.frames(self.draw(key), *self.time_bins)
-        return Episode(fast, slow, self.n_way, self.n_shot)
+        fast, *slow = self.clips.frames(self.draw(key), *self.time_bins)
+        return Episode(fast, slow[0] if slow else None, self.n_way, self.n_shot)

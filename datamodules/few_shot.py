@@ -148,6 +148,7 @@ class FewShotDataModule(EventDataModule, ABC):
             require(len(group) >= clips, f"class {label!r} has {has}, but {purpose} needs {clips}")
 
     def training_batches(self, seed: int, ranks: int) -> Episodes:
+        model = self.trainer.lightning_module if self.trainer else None
         return Episodes(
             self.clips("train"),
             self.n_way,
@@ -156,4 +157,5 @@ class FewShotDataModule(EventDataModule, ABC):
             self.episodes_per_epoch,
             seed,
             self.mirror_classes,
+            with_slow=getattr(model, "reads_slow_stream", True),
         )

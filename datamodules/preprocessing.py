@@ -1,5 +1,6 @@
 """Each method's way from a recording to frames. Checkpoints and recognisers store these."""
 
+from collections import Counter
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass, replace
 from typing import Any, ClassVar, Self
@@ -51,6 +52,7 @@ class Preprocessing:
     """
 
     SWITCHES: ClassVar[tuple[str, ...]] = ()
+    FITTED: ClassVar[tuple[str, ...]] = ("sensor_size",)
 
     sensor_size: tuple[int, int] | None = None
     frame_size: tuple[int, int] = (64, 64)
@@ -110,9 +112,16 @@ class Preprocessing:
         binning = recording.sensor_size, time_bins, recording.span_us
         return ToCountFrames(*binning, self.frame_size, self.channels)(recording.events)
 
-    def fitted(self, recordings: Iterable[Recording]) -> Self:
-        """With the settings that were left open taken from some training recordings."""
-        return self
+    def fitted(self, sensors: Iterable[Size], sample: Iterable[Recording]) -> Self:
+        """With the `FITTED` settings that were left open taken from the training recordings."""
+        if self.sensor_size is not None:
+            return self
+        return replace(self, sensor_size=Counter(sensors).most_common(1)[0][0])
+
+    def fitted_as(self, saved: dict[str, Any]) -> Self:
+        """With those settings taken from an earlier fit's `as_dict`."""
+        left_open = [name for name in self.FITTED if getattr(self, name) is None]
+        return replace(self, **{name: saved[name] for name in left_open if name in saved})
 
     def stages(self) -> list[str]:
         """The switches that are on, in the order in which they act."""
@@ -223,6 +232,7 @@ class GaitPreprocessing(Preprocessing):
     SWITCHES: ClassVar[tuple[str, ...]] = (
         "spatial_filter", "follow_walker", "equal_events", "lir", "root_counts",
     )  # fmt: skip
+    FITTED: ClassVar[tuple[str, ...]] = (*Preprocessing.FITTED, "view_height")
 
     lir: bool = True
     spatial_filter: bool = False
@@ -241,12 +251,13 @@ class GaitPreprocessing(Preprocessing):
             "--data.preprocessing.view_height must be at least 1, or null",
         )
 
-    def fitted(self, recordings: Iterable[Recording]) -> Self:
+    def fitted(self, sensors: Iterable[Size], sample: Iterable[Recording]) -> Self:
+        fitted = super().fitted(sensors, sample)
         if not self.follow_walker or self.view_height is not None:
-            return self
-        walks = (self.without("follow_walker").clean(self.on_sensor(walk)) for walk in recordings)
+            return fitted
+        walks = (fitted.without("follow_walker").clean(fitted.on_sensor(walk)) for walk in sample)
         tall = np.quantile([walker_height(walk.events) for walk in walks], TALL_SHARE)
-        return replace(self, view_height=max(1.0, float(round(HEADROOM * tall))))
+        return replace(fitted, view_height=max(1.0, float(round(HEADROOM * tall))))
 
     @property
     def channels(self) -> int:

@@ -83,8 +83,7 @@ class ShuffledBatches(Batches):
         return math.ceil(len(self.clips) / (self.batch_size * self.ranks)) * self.ranks
 
     def recurring_frames(self) -> int | None:
-        is_whole = self.shortest_crop == 1 and self.clips.preprocessing.window_ms is None
-        return super().recurring_frames() if is_whole else None
+        return super().recurring_frames() if self.clips.is_whole(self.shortest_crop) else None
 
     def __getitem__(self, key: BatchKey) -> Clips:
         rng = np.random.default_rng([self.seed, key.epoch])

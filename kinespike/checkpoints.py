@@ -100,6 +100,9 @@ def _names_code(value: Any) -> bool:
     return isinstance(value, str) and ("${" in value or "class_path" in value)
 
 
+_SHAPING_OPTIONS = "neuron", "channels", "beta", "harmonics", "frame_size"
+
+
 def check_weights_fit(
     checkpoint: dict[str, Any], model: torch.nn.Module, config: dict[str, Any]
 ) -> None:
@@ -118,7 +121,7 @@ def check_weights_fit(
         f"--{'data.preprocessing' if name == 'frame_size' else 'model'}.{name}={now[name]} "
         f"(trained with {value})"
         for name, value in before["init_args"].items()
-        if name in ("neuron", "channels", "beta", "harmonics", "frame_size") and now[name] != value
+        if name in _SHAPING_OPTIONS and now.get(name, value) != value
     ]
     had_directions = checkpoint[KEY]["preprocessing"].get("directions", False)
     if config["data"]["init_args"]["preprocessing"].get("directions", False) != had_directions:

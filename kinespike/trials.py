@@ -165,12 +165,19 @@ def as_options(values: dict[str, Any], prefix: str = "") -> list[str]:
     return options
 
 
-def merged_arguments(own: Sequence[str], given: Sequence[str]) -> list[str]:
-    """A file's arguments, then the user's, whose experiment replaces the file's."""
+def merged_arguments(
+    own: Sequence[str], given: Sequence[str], overlay: Sequence[str] = ()
+) -> list[str]:
+    """A file's arguments, then the user's, whose experiment replaces the file's.
+
+    ``overlay`` follows the last config of either.
+    """
     given = with_config_paths(given)
     if any(map(_is_experiment, given)):
         own = [argument for argument in own if not argument.startswith(CONFIG)]
-    return [*with_config_paths(own), *given]
+    merged = [*with_config_paths(own), *given]
+    at = max((at + 1 for at, word in enumerate(merged) if word.startswith(CONFIG)), default=0)
+    return [*merged[:at], *with_config_paths(overlay), *merged[at:]]
 
 
 def identity(arguments: Sequence[str]) -> list[str]:

@@ -14,7 +14,7 @@ from lightning_modules.losses import (
     contrastive_loss,
     sparsity_loss,
 )
-from lightning_modules.networks.gesture import GestureNetwork
+from lightning_modules.networks.gesture import POLARITIES, GestureNetwork
 from lightning_modules.prototypes import PrototypeModule
 from lightning_modules.spiking.block import Backend
 from lightning_modules.spiking.neurons import NeuronName, Surrogate
@@ -35,7 +35,7 @@ class FewShotGestures(PrototypeModule):
         learning_rate: float = 1e-3,
         schedule: Schedule = "cosine",
         backend: Backend = "auto",
-        in_channels: int = 2,
+        in_channels: int = POLARITIES,
     ) -> None:
         """Build the main and the auxiliary network.
 
@@ -63,6 +63,7 @@ class FewShotGestures(PrototypeModule):
         layout = channels, make_neuron(neuron, surrogate), backend, in_channels
         self.network = GestureNetwork(*layout)
         self.auxiliary = GestureNetwork(*layout) if beta else None
+        self.reads_slow_stream = self.auxiliary is not None
 
     def training_step(self, episode: Episode) -> Tensor:
         n_shot = episode.n_shot

@@ -15,6 +15,8 @@ from lightning_modules.spiking.neurons import NeuronName, Surrogate
 class TunedFewShot(PrototypeModule):
     """The model of the ``tuned_few_shot`` overlay."""
 
+    reads_slow_stream = False
+
     def __init__(
         self,
         frame_size: tuple[int, int] = (32, 16),

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 from numba import njit
 
+from datamodules.errors import require
 from datamodules.events.recording import Array, make_events
 from datamodules.transforms.timeline import checked
 
@@ -29,6 +30,9 @@ class ToDirections:
 
     sensor_size: Sequence[int]
     within_us: int = 75_000
+
+    def __post_init__(self) -> None:
+        require(self.within_us >= 0, f"within_us cannot be negative, but is {self.within_us}")
 
     def __call__(self, events: Array) -> Array:
         events = checked(events, self.sensor_size)

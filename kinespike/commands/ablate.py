@@ -85,9 +85,9 @@ def main(arguments: Sequence[str]) -> None:
 
     path = find_config(given.name, "ablations")
     ablation = Ablation.read(path)
-    fixed = merged_arguments([f"{CONFIG}{ablation.config}"], passed_on)
-    after_configs = 1 + max(at for at, word in enumerate(fixed) if word.startswith(CONFIG))
-    fixed[after_configs:after_configs] = with_config_paths(as_options(ablation.options))
+    fixed = merged_arguments(
+        [f"{CONFIG}{ablation.config}"], passed_on, as_options(ablation.options)
+    )
     require(
         last_value(fixed, "seed_everything") is None,
         "give seeds with --seeds, not --seed_everything",

@@ -37,14 +37,17 @@ class Calibration:
     least_likeness: float
 
     def score(self, embeddings: Tensor, prototypes: Tensor) -> Tensor:
-        """Cosine similarity about the centre."""
-        return F.cosine_similarity(embeddings - self.centre, prototypes - self.centre, dim=-1)
+        return _cosine_about(self.centre, embeddings, prototypes)
 
     def is_alike(self, embedding: Tensor, prototype: Tensor) -> bool:
         return F.cosine_similarity(embedding, prototype, dim=0).item() >= self.least_likeness
 
     def threshold(self, examples: int) -> float:
         return self.thresholds[min(examples, len(self.thresholds)) - 1]
+
+
+def _cosine_about(centre: Tensor, embeddings: Tensor, prototypes: Tensor) -> Tensor:
+    return F.cosine_similarity(embeddings - centre, prototypes - centre, dim=-1)
 
 
 def nearest(embedding: Tensor, prototypes: Tensor, by_angle: bool) -> int:
@@ -75,15 +78,13 @@ def calibrate(embed: Callable[[Tensor], Tensor], train: ClipSet, val: ClipSet) -
         else:
             spared = max(1, len(examples) // 3)
             groups.append((examples[spared:] if len(examples) > 1 else examples, examples[:spared]))
-    uncalibrated = Calibration(
-        torch.stack([torch.cat(group).mean(0) for group in groups]).mean(0), [], 0.0
-    )
+    centre = torch.stack([torch.cat(group).mean(0) for group in groups]).mean(0)
     queries = torch.cat([own for _, own in groups])
     is_own = torch.block_diag(*(torch.ones(len(own), 1) for _, own in groups)).bool()
 
     def draw_scores(shots: int) -> Tensor:
         drawn = [examples[rng.permutation(len(examples))[:shots]] for examples, _ in groups]
-        return torch.stack([uncalibrated.score(queries, own.mean(0)) for own in drawn], 1)
+        return torch.stack([_cosine_about(centre, queries, own.mean(0)) for own in drawn], 1)
 
     thresholds = []
     for shots in range(1, MOST_SHOTS + 1):
@@ -92,4 +93,4 @@ def calibrate(embed: Callable[[Tensor], Tensor], train: ClipSet, val: ClipSet) -
     prototypes = torch.stack([examples[:MOST_SHOTS].mean(0) for examples, _ in groups])
     likeness = F.normalize(queries) @ F.normalize(prototypes).T
     least_likeness = likeness[~is_own].quantile(UNLIKE_SHARE).item()
-    return Calibration(uncalibrated.centre, thresholds, least_likeness)
+    return Calibration(centre, thresholds, least_likeness)

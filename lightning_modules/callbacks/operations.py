@@ -35,7 +35,7 @@ def count_operations(
 ) -> Operations:
     """Count one call of ``block`` on ``[B, T, H, W, C]``."""
     _, steps, height, width, _ = inputs.shape
-    synaptic = synaptic_operations(block, inputs != 0 if analog_inputs else inputs).long()
+    synaptic = synaptic_operations(block, inputs != 0 if analog_inputs else inputs, torch.long)
     positions = height * width if isinstance(block, SpikingConv) else 1
     dense = synapses(block).weight.numel() * positions * steps
 
@@ -45,11 +45,11 @@ def count_operations(
     return Operations(additions, multiplications, active, updates - active, none + dense)
 
 
-def synaptic_operations(block: SpikingBlock, inputs: Tensor) -> Tensor:
-    """Each clip's input spikes times the synapses that they reach. It is differentiable."""
+def synaptic_operations(block: SpikingBlock, inputs: Tensor, dtype: torch.dtype) -> Tensor:
+    """Each clip's input spikes times the synapses that they reach. Floats are differentiable."""
     _, _, height, width, _ = inputs.shape
     # Whole numbers stay exact in float32 for as long as a pixel's sum is under 2^24.
-    events = inputs.sum(1, dtype=torch.float32).sum(-1).double()
+    events = inputs.sum(1, dtype=torch.float32).sum(-1).to(dtype)
     if isinstance(block, SpikingConv):
         reach = _neighbours(height, inputs.device)[:, None] * _neighbours(width, inputs.device)
         events = events * reach

@@ -154,3 +154,8 @@ def test_jitter_moves_a_body_by_a_few_percent():
     varied = Augmentation(jitter=True)(frames, np.random.default_rng(0))[:, 0, 0]
     columns = varied.sum(1) @ torch.arange(200.0) / varied.sum((1, 2))
     assert (columns.mean().item(), columns.std().item()) == pytest.approx((99.5, 3.5), abs=0.6)
+
+
+def test_a_negative_reach_in_time_is_refused():
+    with pytest.raises(InputError, match="within_us"):
+        ToDirections(SENSOR, within_us=-1)

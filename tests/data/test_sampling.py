@@ -1,5 +1,6 @@
 import shutil
 from itertools import product
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -12,6 +13,7 @@ from datamodules.events.store import Store
 from datamodules.folder import FolderFewShot, FolderIdentity
 from datamodules.preprocessing import GaitPreprocessing, GesturePreprocessing
 from datamodules.sampling import BatchKey, BatchKeys
+from lightning_modules.few_shot import FewShotGestures
 from tests import trees
 
 
@@ -44,6 +46,15 @@ def test_both_streams_see_the_same_random_window(gestures):
     assert episode.fast.any()
     assert torch.equal(episode.fast.unflatten(1, (2, 2)).sum(2), episode.slow)
     assert len({view.position for view in episodes.draw(BatchKey(1, 2))}) == 15
+
+
+def test_the_slow_stream_is_binned_only_for_a_model_that_reads_it(gestures):
+    data, episodes = few_shot(gestures), []
+    for beta in (0, 1):
+        data.trainer = SimpleNamespace(lightning_module=FewShotGestures(beta=beta))
+        episodes.append(data.training_batches(0, 1)[BatchKey(0, 0)])
+    assert [episode.slow is None for episode in episodes] == [True, False]
+    assert torch.equal(episodes[0].fast, episodes[1].fast)
 
 
 def test_episodes_depend_on_seed_epoch_and_number_alone(gestures):

@@ -52,7 +52,7 @@ def test_silence_embeds_as_zero_with_a_tame_gradient(steps):
 def test_a_spikes_gradient_is_the_synapses_that_it_reaches():
     block = SpikingConv(1, 5, NEURONS["lif"], Pool.AFTER_NEURON, batch_norm=True)
     spikes = torch.ones(1, 1, 3, 3, 1, requires_grad=True)
-    synaptic_operations(block, spikes).backward()
+    synaptic_operations(block, spikes, torch.float32).backward()
     assert spikes.grad.view(3, 3).tolist() == [[20, 30, 20], [30, 45, 30], [20, 30, 20]]
 
 
