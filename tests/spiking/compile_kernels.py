@@ -22,8 +22,14 @@ def compile_instead(kernel, grid, *arguments, **constants):
         name: "constexpr" if name in constants else mangle_type(given[name])
         for name in kernel.arg_names
     }
+    # A launch says that tensors are aligned. Only then are loads pipelined through shared memory.
+    aligned = {
+        (position,): [["tt.divisibility", 16]]
+        for position, kind in enumerate(signature.values())
+        if kind.startswith("*")
+    }
     compiled = triton.compile(
-        ASTSource(kernel, signature, constants), GPUTarget("cuda", int(sys.argv[1]), 32)
+        ASTSource(kernel, signature, constants, aligned), GPUTarget("cuda", int(sys.argv[1]), 32)
     )
     assert compiled.asm["cubin"]
     assert compiled.metadata.shared <= 99 * 1024, (
