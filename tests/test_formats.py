@@ -25,7 +25,7 @@ def expected(folder, name):
     return json.loads((folder / "expected.json").read_text())[name]
 
 
-@pytest.mark.parametrize("name", ["few_shot", "identity"])
+@pytest.mark.parametrize("name", ["few_shot", "identity", "tuned_few_shot", "tuned_identity"])
 def test_checkpoints_test_and_resume(folder, name, gestures):
     options = [f"--ckpt_path={folder / name}.ckpt", f"--data.root={gestures}", *QUIET]
     metrics, saved = train("test", options).metrics(), expected(folder, name)
