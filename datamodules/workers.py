@@ -21,7 +21,7 @@ def end_with(job: int, *_: object) -> None:
 
 def _exit_after(job: int) -> None:
     with suppress(psutil.NoSuchProcess):
-        process = psutil.Process(job)
-        while process.status() != psutil.STATUS_ZOMBIE:
+        # The job is not the parent of a fork server's workers.
+        while os.getppid() == job or psutil.Process(job).status() != psutil.STATUS_ZOMBIE:
             time.sleep(POLL_SECONDS)
     os._exit(1)
