@@ -18,6 +18,7 @@ from kinespike.cli import TRAINING_COMMANDS
 from kinespike.configs import FOLDER
 from kinespike.options import CONFIG, last_value, one_line
 from kinespike.resuming import named_checkpoint
+from kinespike.runs import Run
 from lightning_modules.base import SpikingModule
 from lightning_modules.callbacks.ablation import InputAblation
 from lightning_modules.callbacks.energy import LoihiEnergy
@@ -88,7 +89,10 @@ class ParsingCLI(LightningCLI):
 
     def settings(self) -> dict[str, Any]:
         """The options as plain data, as config.yaml holds them."""
-        dumped = yaml.safe_load(self.parser.dump(self.config, skip_none=False, format="yaml"))
+        return self._plain(self.config)
+
+    def _plain(self, config: Any) -> dict[str, Any]:
+        dumped = yaml.safe_load(self.parser.dump(config, skip_none=False, format="yaml"))
         return {name: value for name, value in dumped[self.command].items() if name != "ckpt_path"}
 
     def restored(self, data: EventDataModule) -> EventDataModule:
@@ -139,7 +143,13 @@ class ParsingCLI(LightningCLI):
         if must_parse:
             self._parse(self.arguments)
             wanted, root = self.options.ckpt_path, self.options.trainer.default_root_dir
-        return named_checkpoint(self.command, wanted, root, self.settings)
+        return named_checkpoint(self.command, wanted, root, self._latest_run)
+
+    def _latest_run(self) -> Run | None:
+        def with_defaults(saved: dict[str, Any]) -> dict[str, Any]:
+            return self._plain(self.parser.parse_args([self.command, CONFIG + json.dumps(saved)]))
+
+        return Run.latest_like(self.settings(), with_defaults)
 
     def _parse(self, arguments: list[str]) -> None:
         try:

@@ -21,13 +21,13 @@ def named_checkpoint(
     command: str,
     wanted: str | Path | None,
     folder: str | Path | None,
-    settings: Callable[[], dict[str, Any]],
+    latest_run: Callable[[], Run | None],
 ) -> Path | None:
     """``wanted`` is a path, or ``last`` or ``best`` of the run in ``folder``."""
     if wanted not in ("last", "best"):
         require(wanted or command == "fit", f"{command} needs --ckpt_path")
         return Path(wanted).expanduser() if wanted else None
-    run = Run(Path(folder).expanduser()) if folder else Run.latest_like(settings())
+    run = Run(Path(folder).expanduser()) if folder else latest_run()
     if run is None:
         raise InputError(
             f"--ckpt_path {wanted}: runs/ has no run with these settings; "

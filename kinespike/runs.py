@@ -3,6 +3,7 @@
 import itertools
 import json
 import time
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -55,17 +56,23 @@ class Run:
         return run if checkpoint.parent.name == "checkpoints" and run.config_path.exists() else None
 
     @classmethod
-    def latest_like(cls, config: dict[str, Any]) -> "Run | None":
-        """The newest run under ``runs/`` of the same data, model and seed."""
+    def latest_like(
+        cls, config: dict[str, Any], with_defaults: Callable[[dict[str, Any]], dict[str, Any]]
+    ) -> "Run | None":
+        """The newest run under ``runs/`` of the same data, model and seed.
+
+        A run from an earlier release says nothing of the options that have been added since.
+        ``with_defaults`` fills them in, but is slow, so it sees only runs that agree otherwise.
+        """
+        wanted = _identity(config)
         for path in sorted(
             RUNS.glob("*/config.yaml"), key=lambda path: path.stat().st_mtime_ns, reverse=True
         ):
             run = cls(path.parent)
-            if run.last.exists() and all(
-                _agrees(run.config().get(name), config[name])
-                for name in ("data", "model", "seed_everything")
-            ):
-                return run
+            if run.last.exists():
+                saved = _identity(run.config())
+                if _agrees(saved, wanted) and _identity(with_defaults(saved)) == wanted:
+                    return run
         return None
 
     @property
@@ -116,8 +123,12 @@ def new_folder(name: str) -> Path:
     return RUNS / f"{time.strftime('%Y%m%d-%H%M%S')}-{name}"
 
 
+def _identity(config: dict[str, Any]) -> dict[str, Any]:
+    return {name: config.get(name) for name in ("data", "model", "seed_everything")}
+
+
 def _agrees(saved: Any, wanted: Any) -> bool:
-    """A run from an earlier release says nothing of the options that have been added since."""
+    """In all that ``saved`` states."""
     if isinstance(saved, dict) and isinstance(wanted, dict):
         return all(_agrees(value, wanted.get(name)) for name, value in saved.items())
     return bool(saved == wanted)

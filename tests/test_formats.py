@@ -14,7 +14,7 @@ from kinespike.recognition import Recognizer
 from kinespike.runs import Run
 from kinespike.training import train
 from tests import trees
-from tests.running import QUIET
+from tests.running import QUIET, refusal
 
 pytestmark = pytest.mark.parametrize(
     "folder", sorted(Path(__file__).with_name("formats").iterdir()), ids=lambda path: path.name
@@ -46,7 +46,7 @@ def test_converted_events(folder):
     assert (recording.sensor_size, recording.assumptions) == ((130, 129), ())
 
 
-def test_a_run_is_found_again_though_options_were_added_since(folder, gestures):
+def test_a_run_is_found_again_though_options_were_added_since(folder, gestures, capsys):
     earlier = Run(Path("runs/earlier"))
     earlier.last.parent.mkdir(parents=True)
     shutil.copy(folder / "identity.ckpt", earlier.last)
@@ -58,4 +58,6 @@ def test_a_run_is_found_again_though_options_were_added_since(folder, gestures):
         yaml.safe_dump({name: config[name] for name in ("seed_everything", "model", "data")})
     )
     options = [f"--config={earlier.config_path}", "--ckpt_path=last", "--trainer.max_epochs=7"]
+    added = "--data.preprocessing.equal_events=true"
+    assert "no run with these settings" in refusal(capsys, "fit", *options, added, *QUIET)
     assert train("fit", [*options, *QUIET]).folder == earlier.folder

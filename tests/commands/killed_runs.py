@@ -3,11 +3,13 @@
 Forking saves importing Lightning eleven times. Every third kill comes in the middle of a save.
 """
 
+import json
 import os
 import random
 import signal
 import sys
 import threading
+from pathlib import Path
 
 from kinespike.recorder import Recorder
 from kinespike.training import train
@@ -40,10 +42,13 @@ def arm(attempt):
 
 
 if __name__ == "__main__":
+    exit_codes = []
     for attempt in range(11):
         if (child := os.fork()) == 0:
             if attempt < 10:
                 arm(attempt)
             train("fit", [*sys.argv[1:], "--ckpt_path=last"], quiet=True)
             os._exit(0)
-        print("exit", os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]), flush=True)
+        exit_codes.append(os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]))
+    # Not printed, since a killed run's workers may write into the middle of a line.
+    Path("exit_codes.json").write_text(json.dumps(exit_codes))

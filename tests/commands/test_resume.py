@@ -1,4 +1,5 @@
 import errno
+import json
 import os
 import sys
 from pathlib import Path
@@ -48,9 +49,7 @@ def test_ten_kills_change_nothing(config, data, workers, request, tmp_path):
             ]
         )
     )
-    assert [line for line in output.splitlines() if line.startswith("exit")] == ["exit -9"] * 10 + [
-        "exit 0"
-    ], output
+    assert json.loads(Path("exit_codes.json").read_text()) == [-9] * 10 + [0], output
     assert_same_run(Run(tmp_path / "killed"), fit(options, root, tmp_path / "whole"))
 
 
