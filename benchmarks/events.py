@@ -28,6 +28,7 @@ from lightning_modules.networks.gesture import GestureNetwork
 from lightning_modules.spiking.neurons import NEURONS
 
 SENSOR = (128, 128, 2)
+ROUNDS = 7
 
 
 def recipe(kind: type[Preprocessing], overlay: str) -> Callable[[Recording], Array]:
@@ -36,28 +37,27 @@ def recipe(kind: type[Preprocessing], overlay: str) -> Callable[[Recording], Arr
 
 
 def preprocessing(clips: list[Recording]) -> None:
-    def rate(transform: Any, inputs: list[Any], repeats: int = 9) -> float:
-        seconds = median_seconds(lambda: [len(transform(item)) for item in inputs], repeats)
-        return sum(len(clip.events) for clip in clips) / seconds / 1e6
+    def timer(transform: Any, inputs: list[Any], repeats: int = 5) -> Callable[[], float]:
+        return partial(median_seconds, lambda: [len(transform(item)) for item in inputs], repeats)
 
     events, compose = [clip.events for clip in clips], tonic.transforms.Compose
     both = GesturePreprocessing(frame_difference=False)
-    rates = {
-        "tonic Denoise + ToFrame": rate(
+    timers = {
+        "tonic Denoise + ToFrame": timer(
             compose(
                 [tonic.transforms.Denoise(20_000), tonic.transforms.ToFrame(SENSOR, n_time_bins=8)]
             ),
             events,
             1,
         ),
-        "temporal filter + frames": rate(
+        "temporal filter + frames": timer(
             compose([TemporalDensityFilter(SENSOR), ToCountFrames(SENSOR, 8)]), events
         ),
-        "both filters + frames": rate(lambda clip: both(clip, 8), clips),
-        "temporal filter alone": rate(TemporalDensityFilter(SENSOR), events),
-        "LIR, T=128": rate(ToLIR(SENSOR), events),
-        "tuned_few_shot, to frames": rate(recipe(GesturePreprocessing, "tuned_few_shot"), clips),
-        "tuned_identity, to frames": rate(recipe(GaitPreprocessing, "tuned_identity"), clips),
+        "both filters + frames": timer(lambda clip: both(clip, 8), clips),
+        "temporal filter alone": timer(TemporalDensityFilter(SENSOR), events),
+        "LIR, T=128": timer(ToLIR(SENSOR), events),
+        "tuned_few_shot, to frames": timer(recipe(GesturePreprocessing, "tuned_few_shot"), clips),
+        "tuned_identity, to frames": timer(recipe(GaitPreprocessing, "tuned_identity"), clips),
     }
     if find_spec("dv_processing"):
         import dv_processing as dv
@@ -71,7 +71,10 @@ def preprocessing(clips: list[Recording]) -> None:
         for store, clip in zip(stores, events, strict=True):
             for x, y, t, p in clip.tolist():
                 store.push_back(t, x, y, bool(p))
-        rates["dv-processing's background filter alone"] = rate(background_filter, stores)
+        timers["dv-processing's background filter alone"] = timer(background_filter, stores)
+    # In rounds, so that a busy spell of the machine slows all alike.
+    seconds = np.median([[timer() for timer in timers.values()] for _ in range(ROUNDS)], axis=0)
+    rates = dict(zip(timers, sum(map(len, events)) / seconds / 1e6, strict=True))
     slowest = rates["tonic Denoise + ToFrame"]
     show(
         "Preprocessing",

@@ -121,7 +121,7 @@ def measure(network: Any, frames: Tensor, clips: int, bf16: bool) -> tuple[float
         if hasattr(network, "rest"):
             network.rest()
 
-    repeats, warmups = (20, 4) if DEVICE == "cuda" else (3, 1)
+    repeats, warmups = (20, 4) if DEVICE == "cuda" else (5, 3)
     return 1e3 * median_seconds(step, repeats, warmups), peak_bytes(step, DEVICE) / 2**20
 
 

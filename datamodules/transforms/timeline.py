@@ -49,8 +49,10 @@ def positions_of(t: Array, times: Array) -> Array:
 
 @njit(cache=True)
 def _survey(t: Array, x: Array, y: Array, width: int, height: int) -> tuple[bool, bool]:
-    on_sensor = in_order = True
+    in_order = True
     for i in range(len(t)):
-        on_sensor &= (x[i] >= 0) & (x[i] < width) & (y[i] >= 0) & (y[i] < height)
-        in_order &= t[i] >= t[max(i, 1) - 1]
-    return on_sensor, in_order
+        if not (0 <= x[i] < width and 0 <= y[i] < height):
+            return False, in_order
+        if i and t[i] < t[np.uint64(i - 1)]:
+            in_order = False
+    return True, in_order
