@@ -6,7 +6,6 @@ from collections.abc import Sequence
 from importlib import import_module
 
 from datamodules.errors import InputError
-from kinespike.startup import load_lightning
 
 TRAINING_COMMANDS = {
     "fit": "train a model, then test the checkpoint that validation chose",
@@ -48,7 +47,6 @@ def main(arguments: Sequence[str] | None = None) -> None:
         if command in ("-h", "--help"):
             print(USAGE)
         elif command in TRAINING_COMMANDS:
-            load_lightning()
             import_module("kinespike.training").train(command, options)
         elif command in OTHER_COMMANDS:
             import_module(f"kinespike.commands.{command}").main(options)

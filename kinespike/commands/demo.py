@@ -8,7 +8,6 @@ from rich.table import Table
 
 from kinespike.commands.options import CommandParser
 from kinespike.runs import new_folder
-from kinespike.startup import load_lightning
 
 DEMOS = {"demo_few_shot": "Few-shot gestures", "demo_identity": "GaitSpike"}
 ROWS = {
@@ -27,7 +26,6 @@ def main(arguments: Sequence[str]) -> None:
         help="the folder for both runs; by default a new one under runs/",
     )
     given, passed_on = parser.parse_known_args(arguments)
-    load_lightning()
     from kinespike.training import train
 
     console, folder = Console(highlight=False), given.out or new_folder("demo")

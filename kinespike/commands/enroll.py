@@ -8,7 +8,6 @@ from datamodules.errors import require
 from datamodules.events import files
 from datamodules.events.layout import class_recordings
 from kinespike.commands.options import CommandParser, reader_options
-from kinespike.startup import load_lightning
 
 
 def main(arguments: Sequence[str]) -> None:
@@ -43,7 +42,6 @@ def main(arguments: Sequence[str]) -> None:
         f"{given.out} exists; leave out --ckpt_path to add to it, or choose another --out",
     )
     examples = class_recordings(files.existing_folder(given.examples)) if given.examples else {}
-    load_lightning()
     from kinespike.recognition import Recognizer
 
     recognizer = (

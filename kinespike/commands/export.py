@@ -11,7 +11,6 @@ from datamodules.errors import InputError, require
 from kinespike.commands.options import CommandParser
 from kinespike.report.parts import Table
 from kinespike.report.tables import print_table
-from kinespike.startup import load_lightning
 
 LOIHI_BITS = 8
 
@@ -59,7 +58,6 @@ def _write_graph(path: Path, out: Path, bits: int | None) -> None:
         raise InputError(
             'export needs nir: pip install ".[export]" in kinespike\'s folder'
         ) from None
-    load_lightning()
     from kinespike.checkpoints import KEY, read_checkpoint
     from kinespike.models import build_model, model_state
     from kinespike.nir_graph import to_nir

@@ -14,7 +14,6 @@ from datamodules.events.presets import options_for
 from datamodules.events.reader import EventStream, blaming, refuse_implausible_unit
 from datamodules.events.recording import Size, extent, infer_sensor
 from kinespike.commands.options import CommandParser, reader_options
-from kinespike.startup import load_lightning
 
 if TYPE_CHECKING:
     from kinespike.recognition import Detection, Recognizer
@@ -41,7 +40,6 @@ def main(arguments: Sequence[str]) -> None:
     )
     parser.add_reader_options()
     given = parser.parse_intermixed_args(arguments)
-    load_lightning()
     from kinespike.recognition import Recognizer
 
     recognizer = Recognizer.load(given.recognizer)
