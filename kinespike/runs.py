@@ -69,10 +69,13 @@ class Run:
             RUNS.glob("*/config.yaml"), key=lambda path: path.stat().st_mtime_ns, reverse=True
         ):
             run = cls(path.parent)
-            if run.last.exists():
-                saved = _identity(run.config())
-                if _agrees(saved, wanted) and _identity(with_defaults(saved)) == wanted:
-                    return run
+            if not run.last.exists():
+                continue
+            saved = _identity(run.config())
+            if saved != wanted and _agrees(saved, wanted):
+                saved = _identity(with_defaults(saved))
+            if saved == wanted:
+                return run
         return None
 
     @property
