@@ -17,7 +17,7 @@ import torch
 
 from benchmarks.peers import SnnTorchNetwork
 from benchmarks.timing import median_seconds, show
-from datamodules.events.files import find_recordings
+from datamodules.events.files import survey
 from datamodules.events.reader import read_recording
 from datamodules.events.recording import Array, Recording
 from datamodules.preprocessing import GaitPreprocessing, GesturePreprocessing, Preprocessing
@@ -123,7 +123,7 @@ def main() -> None:
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
     parser.add_argument("recordings", type=Path)
-    clips = [read_recording(path) for path in find_recordings(parser.parse_args().recordings)]
+    clips = [read_recording(path) for path in survey(parser.parse_args().recordings).recordings]
     torch.set_num_threads(1)
     # As after any batch, glibc then reuses freed memory instead of faulting in new pages.
     np.ones(16 << 20, np.uint8)

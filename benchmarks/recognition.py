@@ -11,7 +11,7 @@ import numpy as np
 import torch
 
 from benchmarks.timing import show
-from datamodules.events.files import find_recordings
+from datamodules.events.files import survey
 from datamodules.events.reader import read_recording
 from datamodules.events.recording import Array, Recording, in_time_order, join
 from datamodules.transforms import BackgroundNoise
@@ -119,7 +119,7 @@ def main() -> None:
     torch.set_num_threads(1)
     runs = [Run(folder) for folder in given.runs]
     if given.speed_clips:
-        clips = [read_recording(path) for path in find_recordings(given.speed_clips)]
+        clips = [read_recording(path) for path in survey(given.speed_clips).recordings]
         events, _ = in_a_row(clips * 4, 0)
         speeds: list[list[object]] = []
         for run in runs:
@@ -135,14 +135,14 @@ def main() -> None:
 
     columns = []
     unrelated = (
-        [read_recording(path) for path in find_recordings(given.unrelated)]
+        [read_recording(path) for path in survey(given.unrelated).recordings]
         if given.unrelated
         else []
     )
     for run in runs:
         root = Path(run.config()["data"]["init_args"]["root"])
         classes = {
-            name: [read_recording(path) for path in find_recordings(root / name)]
+            name: [read_recording(path) for path in survey(root / name).recordings]
             for name in run.data()["novel classes"]
         }
         draws = [

@@ -1,6 +1,8 @@
 """The one exception that is the user's to fix."""
 
 from collections.abc import Iterable
+from importlib import import_module
+from types import ModuleType
 
 
 class InputError(ValueError):
@@ -22,3 +24,19 @@ def listed(names: Iterable[object], most: int = 8) -> str:
     words = [str(name) for name in names]
     rest = f" and {len(words) - most} more" if len(words) > most else ""
     return ", ".join(words[:most]) + rest
+
+
+def printable(name: object) -> str:
+    """A path or a name with the bytes that are not UTF-8, as old archives have them, spelt out."""
+    return str(name).encode(errors="surrogateescape").decode(errors="backslashreplace")
+
+
+def import_extra(module: str, extra: str, purpose: str) -> ModuleType:
+    """A library that only one of the package's extras installs."""
+    try:
+        return import_module(module)
+    except ImportError:
+        raise InputError(
+            f"{purpose} needs {module.split('.')[0]}: "
+            f'pip install ".[{extra}]" in kinespike\'s folder'
+        ) from None

@@ -28,9 +28,10 @@ class Folder(OnDisk, ABC):
         return f"{self._root().resolve()} {self.reader}"
 
     def catalogue(self) -> list[Entry]:
+        recordings, skipped = labelled_recordings(self._root())
+        self.skipped += skipped
         return [
-            Entry(FileSource(path, self.reader), label, split)
-            for path, label, split in labelled_recordings(self._root())
+            Entry(FileSource(path, self.reader), label, split) for path, label, split in recordings
         ]
 
     def sift(self, entries: list[Entry]) -> list[Entry]:
@@ -53,7 +54,8 @@ class Folder(OnDisk, ABC):
         return [entry for entry in entries if entry in kept]
 
     def unlabelled(self) -> list[Source]:
-        paths = files.find_recordings(self._root())
+        paths, skipped = files.survey(self._root())
+        files.report_skipped(skipped)
         require(paths, f"{self.root} holds no recordings")
         return [FileSource(path, self.reader) for path in paths]
 

@@ -37,7 +37,9 @@ class DvsGait(IdentityDataModule, OnDisk):
     def catalogue(self) -> list[Entry]:
         entries: dict[tuple[Split, str, str], Entry] = {}
         for split, folders in self._split_folders().items():
-            paths = [path for folder in folders for path in files.find_recordings(folder)]
+            found = [files.survey(folder) for folder in folders]
+            paths = [path for each in found for path in each.recordings]
+            self.skipped += [line for each in found for line in each.skipped]
             require(paths, f"{folders[0]} holds no <person>/<n>.txt recordings")
             # Originals first, so that 22(1).txt or "train (1)" counts only where they are missing.
             for path in sorted(
@@ -47,9 +49,7 @@ class DvsGait(IdentityDataModule, OnDisk):
                     files.natural_order(f"{path.parent.name}/{path.stem}"),
                 ),
             ):
-                entry = Entry(
-                    FileSource(path, DVS128_GAIT, upside_down=True), _plain(path.parent.name), split
-                )
+                entry = Entry(FileSource(path, DVS128_GAIT), _plain(path.parent.name), split)
                 original = entries.setdefault((split, entry.label, _plain(path.stem)), entry)
                 if original is not entry:
                     self.skipped.append(f"{path}: a stray copy of {original.source.name}")

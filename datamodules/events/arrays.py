@@ -1,4 +1,4 @@
-"""NumPy and HDF5 files. Arrays are read as raw numbers, a chunk at a time: never as pickles."""
+"""NumPy files, and named arrays. They are read as raw numbers, in chunks: never as pickles."""
 
 import zipfile
 from collections.abc import Iterator, Mapping
@@ -17,6 +17,8 @@ from datamodules.events.raw import (
     ReadOptions,
     find_layout,
     layout_from_option,
+    parse_size,
+    table_layout,
 )
 from datamodules.events.recording import Array, Recording, Size
 
@@ -48,7 +50,7 @@ def open_npz(path: Path, options: ReadOptions) -> RawEvents:
         for name in archive.namelist()
         if name.endswith(".npy")
     }
-    raw = _from_arrays(arrays, options, _stated_sensor(arrays))
+    raw = from_arrays(arrays, options, stated_sensor(arrays))
     if "format_version" not in arrays:
         return raw
     version = arrays["format_version"][()].item()
@@ -58,38 +60,21 @@ def open_npz(path: Path, options: ReadOptions) -> RawEvents:
 
 def open_vid2e(folder: Path, options: ReadOptions) -> RawEvents:
     """vid2e's output: one ``%010d.npz`` for each frame, with time in nanoseconds."""
-    parts = vid2e_parts(folder)
-    return RawEvents(
-        (chunk for part in parts for chunk in open_npz(part, options).chunks), None, "ns"
-    )
 
+    def chunks() -> Iterator[Columns]:
+        start = end = None
+        for part in vid2e_parts(folder):
+            for chunk in open_npz(part, options).chunks:
+                first, last = chunk["t"].min(), chunk["t"].max()
+                require(
+                    start is None or first >= (start + end) / 2,
+                    f"its files are numbered as vid2e's frames are, but {part.name} does not "
+                    "follow the one before it in time; give separate clips other names",
+                )
+                start, end = first, last
+                yield chunk
 
-def open_hdf5(path: Path, options: ReadOptions) -> RawEvents:
-    import h5py
-
-    file = h5py.File(path, "r")
-    groups: dict[str, dict[str, Any]] = {}
-
-    def collect(name: str, node: Any) -> None:
-        if isinstance(node, h5py.Dataset):
-            groups.setdefault(node.parent.name, {})[Path(name).name] = node
-
-    file.visititems(collect)
-    holders = [
-        name for name, arrays in groups.items() if find_layout(list(arrays)) or _tables(arrays)
-    ]
-    require(holders, "it holds no arrays named t, x and y, and no table of events")
-    require(
-        len(holders) == 1,
-        f"it holds events in several groups ({listed(holders)}); save one recording in each file",
-    )
-    attributes = {
-        name: np.asarray(value)
-        for node in (file, file[holders[0]])
-        for name, value in node.attrs.items()
-    }
-    sensor = _stated_sensor({**attributes, **groups.get("/", {}), **groups[holders[0]]})
-    return _from_arrays(groups[holders[0]], options, sensor)
+    return RawEvents(chunks(), None, "ns")
 
 
 class _NpyArray:
@@ -130,41 +115,61 @@ class _NpyArray:
             self._file.close()
 
 
-def _stated_sensor(arrays: Mapping[str, Any]) -> Size | None:
+def stated_sensor(arrays: Mapping[str, Any]) -> Size | None:
     named = {name.casefold(): array for name, array in arrays.items()}
     if "width" in named and "height" in named:
         return int(named["width"][()].item()), int(named["height"][()].item())
     if "sensor_size" in named:
         width, height, *_ = named["sensor_size"][()]
         return int(width), int(height)
+    if "sensor_resolution" in named:  # as event_utils writes it
+        height, width, *_ = named["sensor_resolution"][()]
+        return int(width), int(height)
+    if "geometry" in named:  # as Metavision does
+        return parse_size(np.asarray(named["geometry"][()]).astype(str).item())
     return None
 
 
-def _tables(arrays: Mapping[str, Any]) -> list[Any]:
-    named = [array for array in arrays.values() if find_layout(array.dtype.names or ())]
-    return named or [
-        array for array in arrays.values() if len(array.shape) == 2 and array.shape[1] in (3, 4)
-    ]
+def named_tables(arrays: Mapping[str, Any]) -> list[Any]:
+    return [array for array in arrays.values() if find_layout(array.dtype.names or ())]
 
 
-def _from_arrays(
+def bare_tables(arrays: Mapping[str, Any]) -> list[Any]:
+    """Tables whose columns have no names. One called "events" wins over the others."""
+    tables = {
+        name.casefold(): array
+        for name, array in arrays.items()
+        if len(array.shape) == 2 and array.shape[1] in (3, 4)
+    }
+    return [tables["events"]] if "events" in tables else list(tables.values())
+
+
+def from_arrays(
     arrays: Mapping[str, Any], options: ReadOptions, sensor_size: Size | None
 ) -> RawEvents:
-    names = list(arrays)
-    layout = find_layout(names)
+    layout = find_layout(list(arrays))
     if layout is None:
-        tables = _tables(arrays) or [array for array in arrays.values() if array.dtype.hasobject]
+        pickled = [array for array in arrays.values() if array.dtype.hasobject]
+        tables = named_tables(arrays) or bare_tables(arrays) or pickled
         require(
             len(tables) == 1,
-            f"expected arrays named t, x, y and p, or one table; found {listed(names) or 'none'}",
+            f"expected arrays named t, x, y and p, or one table; found {listed(arrays) or 'none'}",
         )
         return _from_table(tables[0], options)._replace(sensor_size=sensor_size)
 
+    shapes = [array.shape for array in arrays.values()]
+    names = [
+        name
+        for position, (name, array) in enumerate(arrays.items())
+        if position in layout.positions.values()
+        or (array.shape == shapes[layout.positions["t"]] and array.dtype.kind in "biuf")
+    ]
+    layout = table_layout(names, options)
     columns = {role: arrays[names[position]] for role, position in layout.positions.items()}
-    shapes = {tuple(column.shape) for column in columns.values()}
+    lengths = {tuple(column.shape) for column in columns.values()}
     require(
-        len(shapes) == 1 and columns["t"].shape[1:] in ((), (1,)) and columns["t"].shape,
-        f"its t, x, y and p are not columns of one length: {listed(sorted(shapes))}",
+        len(lengths) == 1 and columns["t"].shape[1:] in ((), (1,)) and columns["t"].shape,
+        f"its t, x, y and p are not columns of one length: {listed(sorted(lengths))}",
     )
     chunks = (
         {role: column[rows].ravel() for role, column in columns.items()}
@@ -180,7 +185,7 @@ def _from_table(table: Any, options: ReadOptions) -> RawEvents:
     )
     fields = table.dtype.names
     if fields and len(table.shape) == 1:
-        layout = find_layout(fields) or layout_from_option(options, len(fields))
+        layout = table_layout(fields, options)
     elif len(table.shape) == 2:
         layout = layout_from_option(options, table.shape[1])
     else:
@@ -194,7 +199,7 @@ def _from_table(table: Any, options: ReadOptions) -> RawEvents:
                 for role, at in layout.positions.items()
             }
 
-    return RawEvents(chunks(), None, layout.time_unit)
+    return RawEvents(chunks(), None, layout.time_unit, layout.y_up)
 
 
 def _slices(array: Any) -> Iterator[slice]:

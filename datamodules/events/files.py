@@ -1,21 +1,32 @@
 """Which files and folders are recordings."""
 
+import logging
+import os
 import re
 from pathlib import Path
+from typing import NamedTuple
 
-from datamodules.errors import require
+from datamodules.errors import listed, printable, require
 
-VIDEO = frozenset({".avi", ".m4v", ".mkv", ".mov", ".mp4", ".mpeg", ".mpg", ".webm", ".wmv"})
-IMAGES = frozenset({".bmp", ".jpeg", ".jpg", ".pgm", ".png", ".tif", ".tiff"})
+VIDEO = frozenset({
+    ".3gp", ".avi", ".flv", ".gif", ".m2ts", ".m4v", ".mkv", ".mov", ".mp4", ".mpeg", ".mpg",
+    ".mts", ".ogv", ".ts", ".webm", ".wmv", ".y4m",
+})  # fmt: skip
+IMAGES = frozenset({".bmp", ".jpeg", ".jpg", ".pgm", ".png", ".ppm", ".tif", ".tiff", ".webp"})
 TEXT = frozenset({".csv", ".tsv", ".txt"})
 HDF5 = frozenset({".h5", ".hdf5"})
 AEDAT = frozenset({".aedat", ".aedat2", ".aedat3", ".aedat4"})
 PROPHESEE = frozenset({".dat", ".raw"})
-RECORDINGS = VIDEO | TEXT | HDF5 | AEDAT | PROPHESEE | {".npy", ".npz"}
+NUMPY = frozenset({".npy", ".npz"})
+RECORDINGS = VIDEO | TEXT | HDF5 | AEDAT | PROPHESEE | NUMPY
 
-_VID2E_PART = re.compile(r"\d{10}\.npz")
-_NOTES = re.compile(r"(readme|licen[sc]e|notes|timestamps|skipped)\.txt", re.IGNORECASE)
+_VID2E_PART = re.compile(r"0000\d{6}\.npz")  # a frame's number, never a Unix time
+_NOTES = re.compile(
+    r"(readme|licen[sc]e|notes|timestamps|skipped(-\d+)?)(\.txt|\.md)?", re.IGNORECASE
+)
 _JUNK = frozenset({"__macosx", "__pycache__", "@eadir", "thumbs.db", "desktop.ini"})
+
+log = logging.getLogger(__name__)
 
 
 def kind(path: Path) -> str:
@@ -73,15 +84,48 @@ def is_recording(path: Path) -> bool:
     return frames
 
 
-def find_recordings(path: Path) -> list[Path]:
-    """Every recording at or below ``path``."""
+def is_video(path: Path) -> bool:
+    """A video file, or a folder of images."""
+    if not path.is_dir():
+        return kind(path) in VIDEO
+    names = [Path(name) for name in os.listdir(path) if not name.startswith(".")]
+    is_vid2e = any(_VID2E_PART.fullmatch(name.name) for name in names)
+    return not is_vid2e and any(kind(name) in IMAGES for name in names)
+
+
+class Found(NamedTuple):
+    """The recordings at or below a path, and a line for each other file but notes and junk."""
+
+    recordings: list[Path]
+    skipped: list[str]
+
+
+def survey(path: Path) -> Found:
+    require(path.exists(), f"{path}: {why_missing(path)}")
     if is_recording(path):
-        return [path]
-    return (
-        [found for child in children(path) for found in find_recordings(child)]
-        if path.is_dir()
-        else []
+        return Found([path], [])
+    if not path.is_dir():
+        return Found([], skipped_lines([path], "not a kind of recording that is read"))
+    below = [survey(child) for child in children(path)]
+    return Found(
+        [path for found in below for path in found.recordings],
+        [line for found in below for line in found.skipped],
     )
+
+
+def skipped_lines(paths: list[Path], reason: str) -> list[str]:
+    return [f"{printable(path)}: {reason}" for path in paths if not _NOTES.fullmatch(path.name)]
+
+
+def report_skipped(lines: list[str]) -> None:
+    if lines:
+        log.warning("Skipping %d: %s", len(lines), listed(lines, 5))
+
+
+def why_missing(path: Path) -> str:
+    if path.is_symlink():
+        return f"it is a link to {path.readlink()}, which is not there"
+    return "there is no such file"
 
 
 def existing_folder(root: str | Path, hint: str = "") -> Path:

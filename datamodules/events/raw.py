@@ -1,23 +1,28 @@
 """What every format's reader gives, before any checking, and how it finds its columns."""
 
+import math
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
+import numpy as np
+
 from datamodules.errors import InputError, listed, require
 from datamodules.events.recording import MAX_SENSOR_SIDE, Array, Size
 
 TimeUnit = Literal["s", "ms", "us", "ns"]
-Columns = dict[str, Array]  # t, x, y and perhaps p
+# t, x, y and p. Without p, the columns that might be it follow, as UNKNOWN and their names.
+Columns = dict[str, Array]
 
 CHUNK_EVENTS = 1 << 20
+UNKNOWN = "?"
 
 _ROLES = {
     "t": ("t", "ts", "time", "times", "timestamp", "timestamps"),
     "x": ("x", "xs", "xaddr", "xpos"),
     "y": ("y", "ys", "yaddr", "ypos"),
-    "p": ("p", "ps", "pol", "polarity", "polarities", "on"),
+    "p": ("p", "ps", "pol", "pols", "polarity", "polarities", "on", "onoff"),
 }
 _UNITS: dict[TimeUnit, tuple[str, ...]] = {
     "s": ("s", "sec", "secs", "seconds"),
@@ -37,6 +42,8 @@ class ReadOptions:
         sensor_size: Width and height. Without it, the size is inferred from the coordinates.
         fps: The frame rate of image sequences.
         contrast: The step in log intensity for which video gives one event.
+        video_side: Larger video and images are scaled down to this many pixels on the longer side.
+        y_up: In unnamed columns, y counts from the bottom. It needs sensor_size.
     """
 
     columns: str | None = None
@@ -44,11 +51,20 @@ class ReadOptions:
     sensor_size: tuple[int, int] | None = None
     fps: float | None = None
     contrast: float = 0.2
+    video_side: int = 640
+    y_up: bool | None = None
 
     def __post_init__(self) -> None:
-        require(self.contrast >= 0.01, f"contrast must be at least 0.01, not {self.contrast}")
-        require(self.fps is None or self.fps > 0, f"fps must be above 0, not {self.fps}")
+        require(
+            0.01 <= self.contrast < math.inf, f"contrast must be at least 0.01, not {self.contrast}"
+        )
+        require(self.fps is None or 0 < self.fps < math.inf, f"fps must be above 0, not {self.fps}")
+        require(
+            0 < self.video_side <= MAX_SENSOR_SIDE,
+            f"video_side must be from 1 to {MAX_SENSOR_SIDE}, not {self.video_side}",
+        )
         if self.sensor_size is not None:
+            object.__setattr__(self, "sensor_size", tuple(self.sensor_size))  # YAML gives a list
             check_sensor(self.sensor_size)
         if self.columns is not None:
             require(
@@ -63,36 +79,25 @@ class RawEvents(NamedTuple):
     chunks: Iterator[Columns]
     sensor_size: Size | None = None
     time_unit: TimeUnit | None = None
+    y_up: bool = False
+    assumptions: tuple[str, ...] = ()
 
 
 class Layout(NamedTuple):
-    """Which column holds t, x, y and p, and the time's unit if its name has one."""
+    """Where each of the `Columns` is, and what their names or the options say besides."""
 
     positions: dict[str, int]
     time_unit: TimeUnit | None
+    y_up: bool = False
 
 
 def find_layout(names: Sequence[str]) -> Layout | None:
     """Match names such as ``X`` or ``Timestamp [ms]``; None unless t, x and y are all there."""
-    found: dict[str, list[int]] = {role: [] for role in _ROLES}
-    time_unit = None
-    for position, name in enumerate(names):
-        words = [
-            word
-            for word in re.findall(r"[^\W_]+", name.casefold())
-            if word not in ("px", "event", "events")
-        ]
-        unit = next(
-            (unit for unit, spellings in _UNITS.items() if words[1:] and words[-1] in spellings),
-            None,
-        )
-        role = next(
-            (role for role in _ROLES if "".join(words[:-1] if unit else words) in _ROLES[role]),
-            None,
-        )
-        if role is not None:
-            found[role].append(position)
-            time_unit = unit if role == "t" else time_unit
+    meanings = [_meaning(name) for name in names]
+    found = {
+        role: [position for position, (own, _) in enumerate(meanings) if own == role]
+        for role in _ROLES
+    }
     if not all(found[role] for role in "txy"):
         return None
     for role, positions in found.items():
@@ -100,7 +105,47 @@ def find_layout(names: Sequence[str]) -> Layout | None:
             len(positions) < 2,
             f"{listed(names[i] for i in positions)} could each be the column {role}",
         )
-    return Layout({role: positions[0] for role, positions in found.items() if positions}, time_unit)
+    return Layout({role: at[0] for role, at in found.items() if at}, meanings[found["t"][0]][1])
+
+
+def _meaning(name: str) -> tuple[str | None, TimeUnit | None]:
+    """A name's role and unit, whatever remark follows it, as in ``polarity (0/1)`` or ``x@346``."""
+    stem, _, remark = re.sub(r"(?<=\w)\s*[(\[{@:]", "\0", name.casefold(), count=1).partition("\0")
+    words = [word for word in _words(stem) if word not in ("px", "event", "events")]
+    if words[1:] and (unit := _unit(words[-1:])):
+        words.pop()
+    else:
+        unit = _unit(_words(remark))
+    return next((role for role in _ROLES if "".join(words) in _ROLES[role]), None), unit
+
+
+def _words(text: str) -> list[str]:
+    return re.findall(r"[^\W_]+", text)
+
+
+def _unit(words: list[str]) -> TimeUnit | None:
+    return next((unit for unit, spellings in _UNITS.items() if set(words) & set(spellings)), None)
+
+
+def table_layout(names: Sequence[str], options: ReadOptions) -> Layout:
+    """The layout of named columns. The option says what their names leave open."""
+    layout = find_layout(names)
+    if layout is None:
+        return layout_from_option(options, len(names))
+    if "p" in layout.positions:
+        return layout
+    others = {
+        name: position
+        for position, name in enumerate(names)
+        if name and position not in layout.positions.values()
+    }
+    given = (options.columns or "").split(",")
+    if others and len(given) == len(names):
+        polarity = layout_from_option(options, len(names)).positions.get("p")
+        extra = {"p": polarity} if polarity is not None and polarity in others.values() else {}
+        return layout._replace(positions=layout.positions | extra)
+    unknown = {UNKNOWN + name: position for name, position in others.items()}
+    return layout._replace(positions=layout.positions | unknown)
 
 
 def layout_from_option(options: ReadOptions, count: int) -> Layout:
@@ -115,7 +160,13 @@ def layout_from_option(options: ReadOptions, count: int) -> Layout:
     )
     layout = find_layout(names)
     assert layout is not None  # ReadOptions checked
-    return layout
+    return layout._replace(y_up=bool(options.y_up))
+
+
+def parse_size(text: str) -> Size | None:
+    """``640x480`` or ``640,480``."""
+    size = re.fullmatch(r"\s*\[?(\d+) ?[xX,] ?(\d+)\]?\s*", text)
+    return (int(size[1]), int(size[2])) if size else None
 
 
 def check_sensor(size: Size) -> None:
@@ -129,3 +180,7 @@ def check_sensor(size: Size) -> None:
 def option(name: str, example: str) -> str:
     """How to set one of the `ReadOptions`, for a message."""
     return f"--{name} {example} (--data.reader.{name} when training)"
+
+
+def is_whole(values: Array) -> bool:
+    return values.dtype.kind != "f" or bool(np.all(values == np.rint(values)))

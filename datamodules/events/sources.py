@@ -10,6 +10,8 @@ from typing import Protocol
 
 import numpy as np
 
+from datamodules.errors import printable
+from datamodules.events.files import children
 from datamodules.events.raw import ReadOptions
 from datamodules.events.reader import EventStream, read_recording
 from datamodules.events.recording import Array, Recording, Size
@@ -30,24 +32,20 @@ class Source(Protocol):
 
 @dataclass(frozen=True)
 class FileSource:
-    """A file, or a folder of frames. ``upside_down`` is for files whose y points up."""
+    """A file, or a folder of frames."""
 
     path: Path
     options: ReadOptions
-    upside_down: bool = False
 
     @property
     def name(self) -> str:
-        return str(self.path)
+        return printable(self.path)
 
     def fingerprint(self) -> str:
-        return f"{stamp(self.path)} {self.options} {self.upside_down}"
+        return f"{stamp(self.path)} {self.options}"
 
     def read(self) -> Recording:
-        recording = read_recording(self.path, self.options)
-        if self.upside_down:
-            recording.events["y"] = recording.sensor_size[1] - 1 - recording.events["y"]
-        return recording
+        return read_recording(self.path, self.options)
 
 
 @dataclass(frozen=True)
@@ -74,6 +72,15 @@ class ExcerptSource:
 
 def digest(parts: Sequence[str]) -> str:
     return hashlib.sha256("\0".join(parts).encode(errors="surrogateescape")).hexdigest()[:24]
+
+
+def content_digest(path: Path) -> str:
+    """Of a file's bytes, or a folder of frames' names and bytes: the same wherever it is moved."""
+    if path.is_dir():
+        frames = [child for child in children(path) if child.is_file()]
+        return digest([f"{frame.name} {content_digest(frame)}" for frame in frames])
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()[:24]
 
 
 def stamp(path: Path) -> str:

@@ -14,23 +14,32 @@ import numpy as np
 
 from datamodules.errors import InputError, require
 from datamodules.events.raw import (
+    UNKNOWN,
     Columns,
     Layout,
     RawEvents,
     ReadOptions,
     find_layout,
     layout_from_option,
+    table_layout,
 )
-from datamodules.events.recording import Array
+from datamodules.events.recording import Array, Size
 
 BLOCK_CHARACTERS = 1 << 22
 MAX_LINES_ABOVE_EVENTS = 1000
 MAX_LINE_CHARACTERS = 10_000
 
-_NUMBER = re.compile(r"[-+]?(\d+([.,]\d*)?|[.,]\d+)(e[-+]?\d+)?|true|false", re.IGNORECASE)
+_NUMBER = re.compile(r"[-+]?(\d+([.,]\d*)?|[.,]\d+)(e[-+]?\d+)?|true|false|on|off", re.IGNORECASE)
+_POLARITY = re.compile(r"[-+]?[01]([.,]0*)?(e\+0+)?|true|false|on|off", re.IGNORECASE)
 # Not a spreadsheet's #N/A or #DIV/0!, which is a broken row.
 _COMMENT = re.compile(r"^\s*%.*|(^|\s)#(?!N/A|[A-Z/0]+[!?]).*")
-_BRACKETED_UNIT = re.compile(r"\s+(?=[\[(])")
+_REMARK = re.compile(r"\s*([\[(][^\])]*[\])])")  # as in "polarity (0=off, 1=on)"
+_SPELT_NUMBERS = {"true": "1", "false": "0", "on": "1", "off": "0", "\N{MINUS SIGN}": "-"}
+_SENSOR_LINES = (
+    r"^\s*(\d+)\s+(\d+)\s*$",
+    r"^%\s*geometry\W+(\d+)[x,](\d+)",  # Metavision's
+    r"\bx@(\d+)\W+y@(\d+)",  # faery's
+)
 
 
 def open_text(path: Path, options: ReadOptions) -> RawEvents:
@@ -46,17 +55,22 @@ def open_text(path: Path, options: ReadOptions) -> RawEvents:
             file.close()
             return RawEvents(iter(()))
         separator = _separator(first_row)
-        layout = _header(above, separator) or _layout_without_header(
-            _cells(first_row, separator), options
+        names, cells = _header(above, separator), _cells(first_row, separator)
+        layout = (
+            _layout_with_header(names, cells, options)
+            if names
+            else _layout_without_header(cells, options)
         )
     except BaseException:
         file.close()
         raise
-    sensor = next(
-        (found for line in above if (found := re.fullmatch(r"\s*(\d+)\s+(\d+)\s*", line))), None
-    )
     chunks = _Parser(separator, layout).chunks(file, first_row, len(above) + 1)
-    return RawEvents(chunks, (int(sensor[1]), int(sensor[2])) if sensor else None, layout.time_unit)
+    return RawEvents(chunks, _stated_sensor(above), layout.time_unit, layout.y_up)
+
+
+def _stated_sensor(above: list[str]) -> Size | None:
+    sizes = (re.search(pattern, line) for line in above for pattern in _SENSOR_LINES)
+    return next(((int(size[1]), int(size[2])) for size in sizes if size), None)
 
 
 def _find_first_row(file: IO[str]) -> tuple[list[str], str | None]:
@@ -84,21 +98,32 @@ def _separator(line: str) -> str | None:
 
 def _cells(line: str, separator: str | None) -> list[str]:
     if separator is None:
-        return _BRACKETED_UNIT.sub("", line).replace('"', "").split()
+        return line.replace('"', "").split()
     return [
         cell.strip()
         for cell in next(csv.reader([line], delimiter=separator, skipinitialspace=True))
     ]
 
 
-def _header(above: list[str], separator: str | None) -> Layout | None:
+def _header(above: list[str], separator: str | None) -> list[str] | None:
+    """The names in the nearest line above the events that names t, x and y."""
     for line in reversed(above):
-        names = line.lstrip("#% ")
-        if layout := find_layout(_cells(names, _separator(names) or separator)) or find_layout(
-            _cells(names, None)
-        ):
-            return layout
+        line = _REMARK.sub(lambda remark: re.sub(r"[\s,;|]", "_", remark[1]), line.lstrip("#% "))
+        for names in (_cells(line, _separator(line) or separator), _cells(line, None)):
+            if find_layout(names):
+                return names
     return None
+
+
+def _layout_with_header(names: list[str], cells: list[str], options: ReadOptions) -> Layout:
+    """Of the unknown columns, only those that start as a polarity could are worth parsing."""
+    layout = table_layout(names, options)
+    positions = {
+        role: at
+        for role, at in layout.positions.items()
+        if not role.startswith(UNKNOWN) or _POLARITY.fullmatch("".join(cells[at : at + 1]))
+    }
+    return layout._replace(positions=positions)
 
 
 def _layout_without_header(cells: list[str], options: ReadOptions) -> Layout:
@@ -117,16 +142,24 @@ class _Parser:
             block = first_row + file.read(BLOCK_CHARACTERS) + file.readline()
             while block:
                 lines = block.splitlines()
-                columns = dict(
-                    zip(
-                        self.layout.positions, self._parse(block, lines, line_number).T, strict=True
-                    )
-                )
+                columns = self._columns(block, lines, line_number)
                 line_number += len(lines)
                 if not block.endswith("\n"):
                     _check_last_time(columns["t"], line_number - 1)
                 yield columns
                 block = file.read(BLOCK_CHARACTERS) + file.readline()
+
+    def _columns(self, block: str, lines: list[str], line_number: int) -> Columns:
+        positions = self.layout.positions
+        try:
+            return dict(zip(positions, self._parse(block, lines, line_number).T, strict=True))
+        except InputError:
+            known = {role: at for role, at in positions.items() if not role.startswith(UNKNOWN)}
+            if known == positions:
+                raise
+        # A column of remarks that only began with a number is no polarity.
+        parser = _Parser(self.separator, self.layout._replace(positions=known))
+        return parser._columns(block, lines, line_number)
 
     def _parse(self, block: str, lines: list[str], line_number: int) -> Array:
         try:
@@ -158,9 +191,9 @@ class _Parser:
         line = _COMMENT.sub("", line)
         if not line.strip(' \t,;|"\x1a'):
             return ""
-        line = (
-            line.lower().replace("true", "1").replace("false", "0").replace("\N{MINUS SIGN}", "-")
-        )
+        line = line.lower()
+        for word, number in _SPELT_NUMBERS.items():
+            line = line.replace(word, number)
         return line if self.separator == "," else line.replace(",", ".")
 
     def _first_bad_line(self, lines: list[str]) -> int:

@@ -20,7 +20,7 @@ class BackgroundNoise:
     def __call__(self, events: Array) -> Array:
         rng = np.random.default_rng(self.rng)
         width, height = self.sensor_size[:2]
-        noise = np.zeros(
+        noise: Array = np.zeros(
             rng.poisson(self.rate_hz * width * height * self.span_us / 1e6), events.dtype
         )
         for name, limit in (("t", self.span_us), ("x", width), ("y", height), ("p", 2)):

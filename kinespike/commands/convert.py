@@ -13,7 +13,6 @@ from datamodules.errors import InputError, listed, require
 from datamodules.events import casia, files
 from datamodules.events.arrays import write_npz
 from datamodules.events.parallel import parallel_map
-from datamodules.events.presets import options_for
 from datamodules.events.raw import ReadOptions
 from datamodules.events.sources import FileSource, digest
 from kinespike.commands.options import CommandParser, reader_options
@@ -85,7 +84,7 @@ def _npz_name(path: Path) -> str:
 
 def _plan(source: Path, destination: Path) -> tuple[dict[Path, Path], list[str]]:
     """Each recording's place in the mirrored tree, and for CASIA-B what is missing."""
-    paths = [path for path in files.find_recordings(source) if "-bkgrd-" not in path.name]
+    paths = [path for path in files.survey(source).recordings if "-bkgrd-" not in path.name]
     require(paths, f"{source} holds no recordings")
     jobs = {path: destination / path.parent.relative_to(source) / _npz_name(path) for path in paths}
     clashes = [target for target, count in Counter(jobs.values()).items() if count > 1]
@@ -96,7 +95,7 @@ def _plan(source: Path, destination: Path) -> tuple[dict[Path, Path], list[str]]
 
 def _convert(options: ReadOptions, job: tuple[Path, Path]) -> str | InputError | None:
     path, target = job
-    source = FileSource(path, options_for(path, options))
+    source = FileSource(path, options)
     fingerprint = digest([source.fingerprint()])
     try:
         if target.exists():

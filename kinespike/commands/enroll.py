@@ -41,7 +41,10 @@ def main(arguments: Sequence[str]) -> None:
         not (given.ckpt_path and given.out.exists()),
         f"{given.out} exists; leave out --ckpt_path to add to it, or choose another --out",
     )
-    examples = class_recordings(files.existing_folder(given.examples)) if given.examples else {}
+    examples, skipped = (
+        class_recordings(files.existing_folder(given.examples)) if given.examples else ({}, [])
+    )
+    files.report_skipped(skipped)
     from kinespike.recognition import Recognizer
 
     recognizer = (

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from datamodules.atomic import replacing
-from datamodules.errors import InputError, require
+from datamodules.errors import InputError, import_extra, require
 from kinespike.commands.options import CommandParser
 from kinespike.report.parts import Table
 from kinespike.report.tables import print_table
@@ -52,12 +52,7 @@ def main(arguments: Sequence[str]) -> None:
 
 
 def _write_graph(path: Path, out: Path, bits: int | None) -> None:
-    try:
-        import nir
-    except ImportError:
-        raise InputError(
-            'export needs nir: pip install ".[export]" in kinespike\'s folder'
-        ) from None
+    nir = import_extra("nir", "export", "export")
     from kinespike.checkpoints import KEY, read_checkpoint
     from kinespike.models import build_model, model_state
     from kinespike.nir_graph import to_nir

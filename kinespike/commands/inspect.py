@@ -10,7 +10,6 @@ from typing import Any
 
 from datamodules.errors import InputError, listed, require
 from datamodules.events import files
-from datamodules.events.presets import options_for
 from datamodules.events.raw import ReadOptions
 from datamodules.events.reader import read_recording
 from datamodules.events.recording import Recording
@@ -27,7 +26,7 @@ def main(arguments: Sequence[str]) -> None:
     options = reader_options(given)
 
     if given.path.is_dir() and not files.is_recording(given.path):
-        paths = files.find_recordings(given.path)
+        paths, skipped = files.survey(given.path)
         paths = [
             path
             for path in paths
@@ -39,9 +38,9 @@ def main(arguments: Sequence[str]) -> None:
             f"{given.path} holds no recordings; these kinds are read: "
             f"{' '.join(sorted(files.RECORDINGS))}",
         )
-        facts = _dataset_facts(given.path, paths, options)
+        facts = _dataset_facts(given.path, paths, options) | {"skipped": skipped}
     else:
-        paths, facts = [given.path], _facts(_read(given.path, options))
+        paths, facts = [given.path], _facts(read_recording(given.path, options))
         require(facts["events"], f"{given.path}: it holds no events")
 
     print(
@@ -58,11 +57,7 @@ def main(arguments: Sequence[str]) -> None:
         from kinespike.report.drawing import draw_recordings
 
         shown = paths[:: max(1, len(paths) // 8)][:8]
-        draw_recordings({str(path): _read(path, options) for path in shown}, given.draw)
-
-
-def _read(path: Path, options: ReadOptions) -> Recording:
-    return read_recording(path, options_for(path, options))
+        draw_recordings({str(path): read_recording(path, options) for path in shown}, given.draw)
 
 
 def _facts(recording: Recording) -> dict[str, Any]:
@@ -78,7 +73,7 @@ def _facts(recording: Recording) -> dict[str, Any]:
 
 def _facts_or_problem(options: ReadOptions, path: Path) -> dict[str, Any] | str:
     try:
-        facts = _facts(_read(path, options))
+        facts = _facts(read_recording(path, options))
     except InputError as error:
         return str(error)
     return facts if facts["events"] else f"{path}: it holds no events"

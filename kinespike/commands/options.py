@@ -1,12 +1,11 @@
 """What the commands' parsers share."""
 
 import argparse
-import re
 from dataclasses import fields
 from typing import NoReturn, get_args
 
 from datamodules.errors import InputError
-from datamodules.events.raw import ReadOptions, TimeUnit
+from datamodules.events.raw import ReadOptions, TimeUnit, parse_size
 from kinespike.cli import OTHER_COMMANDS
 
 
@@ -45,6 +44,16 @@ class CommandParser(argparse.ArgumentParser):
             type=float,
             help="the step in log intensity for one event from video (0.2)",
         )
+        group.add_argument(
+            "--video_side",
+            type=positive,
+            help="larger video is scaled down to this many pixels on its longer side (640)",
+        )
+        group.add_argument(
+            "--y_up",
+            action=argparse.BooleanOptionalAction,
+            help="in unnamed columns, y counts from the bottom",
+        )
 
 
 def reader_options(
@@ -66,9 +75,9 @@ def positive(text: str) -> int:
 
 
 def _size(text: str) -> tuple[int, int]:
-    size = re.fullmatch(r"\[?(\d+) ?[xX,] ?(\d+)\]?", text)
+    size = parse_size(text)
     if size is None:
         raise argparse.ArgumentTypeError(
             f"expected a width and height such as 128x128, not {text!r}"
         )
-    return int(size[1]), int(size[2])
+    return size

@@ -10,8 +10,7 @@ import numpy as np
 
 from datamodules.errors import InputError, require
 from datamodules.events import files
-from datamodules.events.presets import options_for
-from datamodules.events.reader import EventStream, blaming, refuse_implausible_unit
+from datamodules.events.reader import EventStream, naming_file
 from datamodules.events.recording import Size, extent, infer_sensor
 from kinespike.commands.options import CommandParser, reader_options
 
@@ -48,9 +47,7 @@ def main(arguments: Sequence[str]) -> None:
         recognizer.threshold = given.threshold
 
     failures = []
-    for path in [
-        path for place in given.recordings for path in files.find_recordings(place) or [place]
-    ]:
+    for path in _recordings(given.recordings):
         try:
             for answer in (
                 _detections(recognizer, path, given.pause_ms)
@@ -64,6 +61,14 @@ def main(arguments: Sequence[str]) -> None:
     require(not failures, "; ".join(failures))
 
 
+def _recordings(places: list[Path]) -> Iterator[Path]:
+    """What is named and is no recording stays, so that the reader says what is wrong with it."""
+    for place in places:
+        paths, skipped = files.survey(place) if place.is_dir() else ([], [])
+        files.report_skipped(skipped)
+        yield from paths or [place]
+
+
 def _line(row: dict[str, Any]) -> str:
     when = f"  {row['start_us'] / 1e6:.1f}-{row['end_us'] / 1e6:.1f} s" if "start_us" in row else ""
     return f"{row['file']}{when}  {row['label'] or 'unknown'}  {row['score']:.2f}"
@@ -73,7 +78,7 @@ def _detections(recognizer: "Recognizer", path: Path, pause_ms: float) -> Iterat
     """Times are on the file's clock, which for video starts with its first frame."""
     from kinespike.recognition import Stream
 
-    options = options_for(path, recognizer.read_options)
+    options = recognizer.read_options
     events = EventStream(path, options)
     sensor_size = (
         _survey(recognizer, EventStream(path, options))
@@ -82,7 +87,7 @@ def _detections(recognizer: "Recognizer", path: Path, pause_ms: float) -> Iterat
     )
     stream = Stream(recognizer, sensor_size, pause_ms)
     for chunk in events:
-        with blaming(path):
+        with naming_file(path):
             detections = stream.push(chunk)
         yield from detections
     yield from stream.flush()
@@ -90,12 +95,7 @@ def _detections(recognizer: "Recognizer", path: Path, pause_ms: float) -> Iterat
 
 def _survey(recognizer: "Recognizer", events: EventStream) -> Size:
     """A first pass over a file that does not state its sensor or its unit of time."""
-    used, count = (1, 1), 0
-    ends: list[int] = []
+    used = (1, 1)
     for chunk in events:
         used = tuple(np.maximum(used, extent(chunk)).tolist())
-        count, ends = count + len(chunk), [*(ends[:1] or [chunk["t"][0]]), chunk["t"][-1]]
-    if ends and not events.unit_is_stated:
-        with blaming(events.path):
-            refuse_implausible_unit(count, int(ends[1] - ends[0]))
     return events.sensor_size or recognizer.assumed_sensor(used, infer_sensor(*used))

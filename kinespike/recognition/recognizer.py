@@ -10,7 +10,6 @@ import torch
 from torch import Tensor
 
 from datamodules.errors import InputError, listed, require
-from datamodules.events.presets import options_for
 from datamodules.events.raw import ReadOptions
 from datamodules.events.reader import read_recording
 from datamodules.events.recording import Recording, Size, extent
@@ -171,7 +170,7 @@ class Recognizer:
 
     def _read(self, clip: Clip) -> Recording:
         if not isinstance(clip, Recording):
-            clip = read_recording(clip, options_for(Path(clip), self.read_options))
+            clip = read_recording(clip, self.read_options)
         if clip.sensor_is_stated:
             return clip
         return Recording(

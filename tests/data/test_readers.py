@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from datamodules.errors import InputError
-from datamodules.events import arrays, cameras, reader, text
+from datamodules.events import aedat, arrays, reader, text
 from datamodules.events.raw import ReadOptions
 from datamodules.events.reader import read_recording
 from datamodules.events.recording import make_events
@@ -20,7 +20,7 @@ ROWS = [(t, x, y, p) for x, y, t, p in EVENTS.tolist()]
 @pytest.fixture(autouse=True)
 def _small_chunks(monkeypatch):
     monkeypatch.setattr(arrays, "CHUNK_EVENTS", 500)
-    monkeypatch.setattr(cameras, "CHUNK_EVENTS", 500)
+    monkeypatch.setattr(aedat, "CHUNK_EVENTS", 500)
     monkeypatch.setattr(text, "BLOCK_CHARACTERS", 5000)
 
 
