@@ -105,8 +105,9 @@ def _chip_by_addresses(
     cause = f"its chip {named[1][-40:]} is not known" if named else "its header names no chip"
     if not named and not np.any(addresses[addresses >> 31 == 0] >> 16):
         return (128, 128), DVS128
-    fitting = [DAVIS] if named else [DAVIS, DVS640]
-    addressing = next((each for each in fitting if each.fits(addresses)), None)
+    fitting = [each for each in ([DAVIS] if named else [DAVIS, DVS640]) if each.fits(addresses)]
+    # An addressing also fits if it takes every word for something other than a pixel.
+    addressing = max(fitting, key=lambda each: each.pixels(addresses).sum(), default=None)
     if addressing is None:
         raise InputError(f"{cause}, and its addresses are not those of a DVS128 or a DAVIS")
     if options.sensor_size is None:

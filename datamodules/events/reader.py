@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from datamodules.errors import InputError, listed, require
+from datamodules.errors import InputError, listed, printable, require
 from datamodules.events import aedat, arrays, files, prophesee, text
 from datamodules.events.clock import Clock, UnitCheck, refuse_restarted_clock
 from datamodules.events.presets import options_for
@@ -76,6 +76,10 @@ class EventStream:
             self._assume("timestamps are whole numbers, so they are taken as microseconds")
         if self.sensor_size is None:
             self._assume("the sensor size is inferred from the coordinates")
+
+    @property
+    def states_its_unit(self) -> bool:
+        return self._clock.unit is not None
 
     def __iter__(self) -> Iterator[Array]:
         check = UnitCheck()
@@ -159,18 +163,19 @@ def _refuse_possible_polarity(columns: Columns) -> None:
 @contextmanager
 def naming_file(path: Path) -> Iterator[None]:
     """Name the file in whatever goes wrong: each format's library has exceptions of its own."""
+    name = printable(path)
     try:
         yield
     except InputError as error:
-        raise InputError(f"{path}: {error}") from None
+        raise InputError(f"{name}: {printable(error)}") from None
     except PermissionError:
-        raise InputError(f"{path}: you have no permission to read it") from None
+        raise InputError(f"{name}: you have no permission to read it") from None
     except MemoryError:
         raise
     except BaseException as error:
         # A panic in a Rust decoder is no Exception.
         if isinstance(error, Exception) or type(error).__name__ == "PanicException":
-            message = f"{path}: it is truncated, damaged or unreadable ({error})"
+            message = f"{name}: it is truncated, damaged or unreadable ({printable(error)})"
             raise InputError(message) from error
         raise
 

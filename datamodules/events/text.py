@@ -49,13 +49,14 @@ def open_text(path: Path, options: ReadOptions) -> RawEvents:
         above, first_row = _find_first_row(file)
         if first_row is None:
             require(
-                not any(map(str.strip, above)) or _header(above, None),
+                not any(map(str.strip, above)) or _header(above, None, MAX_LINE_CHARACTERS),
                 "it has no rows of three or more numbers; is it UTF-8 text?",
             )
             file.close()
             return RawEvents(iter(()))
         separator = _separator(first_row)
-        names, cells = _header(above, separator), _cells(first_row, separator)
+        cells = _cells(first_row, separator)
+        names = _header(above, separator, len(cells))
         layout = (
             _layout_with_header(names, cells, options)
             if names
@@ -82,7 +83,9 @@ def _find_first_row(file: IO[str]) -> tuple[list[str], str | None]:
         cells = [cell for cell in _cells(line, separator) if cell]
         numbers = sum(bool(_NUMBER.fullmatch(cell)) for cell in cells)
         # Under a header even a broken row is a row: it must be reported, not skipped as a title.
-        under_header = numbers and 2 * numbers >= len(cells) and _header(above, separator)
+        under_header = (
+            numbers and 2 * numbers >= len(cells) and _header(above, separator, len(cells))
+        )
         if not _COMMENT.match(line.lstrip()) and (
             under_header
             or (numbers >= 3 and numbers >= len(cells) - 1 and _NUMBER.fullmatch(cells[0]))
@@ -105,14 +108,28 @@ def _cells(line: str, separator: str | None) -> list[str]:
     ]
 
 
-def _header(above: list[str], separator: str | None) -> list[str] | None:
+def _header(above: list[str], separator: str | None, width: int) -> list[str] | None:
     """The names in the nearest line above the events that names t, x and y."""
     for line in reversed(above):
         line = _REMARK.sub(lambda remark: re.sub(r"[\s,;|]", "_", remark[1]), line.lstrip("#% "))
-        for names in (_cells(line, _separator(line) or separator), _cells(line, None)):
-            if find_layout(names):
-                return names
+        mark = _separator(line) or separator
+        if mark and find_layout(names := _cells(line, mark)):
+            return names
+        if words := _names_among_words(_cells(line, None), width):
+            return words
     return None
+
+
+def _names_among_words(words: list[str], width: int) -> list[str] | None:
+    """A sentence, as v2e's "Format is time, x, y, polarity as ...", counts if it lists them all."""
+    layout = find_layout(words)
+    if layout is None:
+        return None
+    first, last = min(layout.positions.values()), max(layout.positions.values())
+    is_list = last - first + 1 == len(layout.positions)
+    if len(words) <= width or (is_list and first == 0):
+        return words
+    return words[first : last + 1] if is_list and len(layout.positions) == width else None
 
 
 def _layout_with_header(names: list[str], cells: list[str], options: ReadOptions) -> Layout:

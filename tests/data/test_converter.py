@@ -1,4 +1,5 @@
 import math
+import struct
 
 import numpy as np
 import pytest
@@ -75,9 +76,53 @@ def test_video_and_images_give_their_frames_events(frames, tmp_path):
         read_recording(tmp_path / "images")
 
 
-@pytest.mark.parametrize("name", ["cut.avi", "cut.mp4"])
+@pytest.mark.parametrize("name", ["cut.avi", "cut.mp4", "cut.mkv"])
 def test_a_truncated_video_is_refused(name, frames, tmp_path):
     path = write_video(tmp_path / name, frames)
     path.write_bytes(path.read_bytes()[: path.stat().st_size * 2 // 3])
     with pytest.raises(InputError, match=f"{name}.*truncated"):
         read_recording(path)
+
+
+def growing_bar(width=64, height=48):
+    """At the top left, as a player shows it."""
+    frames = np.full((10, height, width), 30, np.uint8)
+    for step, frame in enumerate(frames):
+        frame[: height // 6, : width // 32 * step] = 220
+    return frames
+
+
+@pytest.mark.parametrize(
+    ("matrix", "store"),
+    [
+        ((-1, 0, 0, 1), np.fliplr),
+        ((1, 0, 0, -1), np.flipud),
+        ((0, 1, 1, 0), np.transpose),
+        ((0, 1, -1, 0), np.rot90),
+    ],
+)
+def test_video_is_turned_and_mirrored_as_a_player_does(matrix, store, tmp_path):
+    path = write_video(tmp_path / "a.mp4", [store(frame).copy() for frame in growing_bar()], "ffv1")
+    content, (a, b, c, d) = bytearray(path.read_bytes()), (value << 16 for value in matrix)
+    struct.pack_into(">9i", content, content.index(b"tkhd") + 44, a, b, 0, c, d, 0, 0, 0, 1 << 30)
+    path.write_bytes(content)
+    expected = Recording.of(convert(growing_bar()), (64, 48))
+    assert read_recording(path).events.tolist() == expected.events.tolist()
+
+
+def test_images_are_turned_by_their_exif(tmp_path):
+    exif = Image.Exif()
+    exif[0x112] = 6  # to be turned clockwise
+    for step, frame in enumerate(growing_bar()):
+        Image.fromarray(np.rot90(frame)).save(tmp_path / f"{step}.png", exif=exif)
+    expected = Recording.of(convert(growing_bar()), (64, 48))
+    assert read_recording(tmp_path, ReadOptions(fps=25)).events.tolist() == expected.events.tolist()
+
+
+def test_large_video_is_scaled_down_and_says_so(tmp_path):
+    path = write_video(tmp_path / "phone.mkv", growing_bar(1280, 720)[:3], "ffv1")
+    recording = read_recording(path)
+    assert recording.sensor_size == (640, 360)
+    assert "640x360" in recording.assumptions[0]
+    assert (recording.events["x"].max(), recording.events["y"].max()) == (39, 59)
+    assert read_recording(path, ReadOptions(video_side=4096)).sensor_size == (1280, 720)
