@@ -30,6 +30,8 @@ def write_npz(path: Path, recording: Recording, **extra: Any) -> None:
     events, (width, height) = recording.events, recording.sensor_size
     arrays: dict[str, Any] = {name: events[name] for name in "txyp"}
     arrays |= {"width": width, "height": height, "format_version": FORMAT_VERSION, **extra}
+    if not recording.sensor_is_stated:
+        arrays["sensor_is_inferred"] = True  # so that a dataset's other files still have a say
     with (
         replacing(path) as file,
         zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive,
@@ -55,7 +57,8 @@ def open_npz(path: Path, options: ReadOptions) -> RawEvents:
         return raw
     version = arrays["format_version"][()].item()
     require(version <= FORMAT_VERSION, f"its format version {version} needs a newer kinespike")
-    return raw._replace(time_unit="us")
+    sensor_size = None if "sensor_is_inferred" in arrays else raw.sensor_size
+    return raw._replace(sensor_size=sensor_size, time_unit="us")
 
 
 def open_vid2e(folder: Path, options: ReadOptions) -> RawEvents:

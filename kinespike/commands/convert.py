@@ -1,27 +1,28 @@
 """``kinespike convert``."""
 
-import zipfile
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
+from itertools import count
 from pathlib import Path
-
-import numpy as np
+from typing import TypeVar
 
 from datamodules.atomic import write_text
-from datamodules.errors import InputError, listed, require
+from datamodules.errors import InputError, listed, printable, require
 from datamodules.events import casia, files
-from datamodules.events.arrays import write_npz
+from datamodules.events.conversion import Conversion, Outcome
 from datamodules.events.parallel import parallel_map
-from datamodules.events.raw import ReadOptions
-from datamodules.events.sources import FileSource, digest
+from datamodules.events.sources import digest
 from kinespike.commands.options import CommandParser, reader_options
 
-CONVERTED, UP_TO_DATE = "converted", "up to date"
+Result = TypeVar("Result")
 
 
 def main(arguments: Sequence[str]) -> None:
-    parser = CommandParser("convert", "Run it again to resume: what is up to date is left alone.")
+    parser = CommandParser(
+        "convert",
+        "Run it again to resume. It replaces only what it made from the same recording.",
+    )
     parser.add_argument(
         "source",
         type=Path,
@@ -32,50 +33,24 @@ def main(arguments: Sequence[str]) -> None:
     )
     parser.add_reader_options()
     given = parser.parse_args(arguments)
-    source, destination = given.source, given.destination
-    require(source.exists(), f"{source}: there is no such file")
+    source, destination, options = given.source, given.destination, reader_options(given)
+    require(source.exists(), printable(f"{source}: {files.why_missing(source)}"))
 
-    skipped: list[str]
-    single = source.is_file() or files.is_recording(source)
-    if single:
-        jobs, skipped = (
-            {
-                source: destination
-                if destination.suffix == ".npz"
-                else destination / _npz_name(source.absolute())
-            },
-            [],
+    if source.is_file() or files.is_recording(source):
+        is_named = destination.suffix.lower() == ".npz"
+        target = destination if is_named else destination / _npz_name(source.absolute())
+        conversion = Conversion(source, target, options)
+        conversion.check()
+        outcome = conversion.run()
+        require(
+            outcome != Outcome.BLANK,
+            f"{printable(source)}: nothing in it moves, so it gives no events",
         )
+        _print_counts([outcome], destination)
     else:
-        require(
-            not destination.resolve().is_relative_to(source.resolve()),
-            f"{destination} is inside {source}; choose a folder beside it",
-        )
-        jobs, skipped = _plan(source, destination)
-
-    outcomes = list(
-        parallel_map(partial(_convert, reader_options(given)), list(jobs.items()), "Converting")
-    )
-    failures = [str(outcome) for outcome in outcomes if isinstance(outcome, InputError)]
-    skipped += [
-        f"{path}: blank" for path, outcome in zip(jobs, outcomes, strict=True) if outcome is None
-    ]
-    if single:
-        require(
-            not failures + skipped,
-            "".join(failures) or f"{source}: nothing in it moves, so it gives no events",
-        )
-    print(
-        f"{outcomes.count(CONVERTED)} {CONVERTED}, {outcomes.count(UP_TO_DATE)} {UP_TO_DATE}, "
-        f"in {destination}"
-    )
-    if not single and (failures + skipped or (destination / "skipped.txt").exists()):
-        write_text(destination / "skipped.txt", "".join(f"{line}\n" for line in failures + skipped))
-        print(
-            f"{len(failures + skipped)} skipped, all listed in {destination / 'skipped.txt'}: "
-            f"{listed(failures + skipped[::-1], 5)}"
-        )
-    require(not failures, f"{len(failures)} could not be converted, first {''.join(failures[:1])}")
+        targets, skipped = _plan(source, destination)
+        conversions = [Conversion(path, target, options) for path, target in targets.items()]
+        _convert_tree(conversions, skipped, destination)
 
 
 def _npz_name(path: Path) -> str:
@@ -83,41 +58,71 @@ def _npz_name(path: Path) -> str:
 
 
 def _plan(source: Path, destination: Path) -> tuple[dict[Path, Path], list[str]]:
-    """Each recording's place in the mirrored tree, and for CASIA-B what is missing."""
-    paths = [path for path in files.survey(source).recordings if "-bkgrd-" not in path.name]
-    require(paths, f"{source} holds no recordings")
-    jobs = {path: destination / path.parent.relative_to(source) / _npz_name(path) for path in paths}
-    clashes = [target for target, count in Counter(jobs.values()).items() if count > 1]
+    """Each recording's place in the mirrored tree, and what is passed over or CASIA-B lacks."""
+    require(
+        not destination.resolve().is_relative_to(source.resolve()),
+        printable(f"{destination} is inside {source}; choose a folder beside it"),
+    )
+    found, skipped = files.survey(source)
+    paths = [path for path in found if "-bkgrd-" not in path.name]
+    skipped += files.skipped_lines(sorted({*found} - {*paths}), "a background of CASIA-B")
+    require(paths, f"{printable(source)} holds no recordings")
+    targets = {
+        path: destination / path.parent.relative_to(source) / _npz_name(path) for path in paths
+    }
+    clashes = [printable(path) for path, uses in Counter(targets.values()).items() if uses > 1]
     require(not clashes, f"several recordings would become {listed(clashes, 3)}; rename them")
     sequences = {sequence for path in paths if (sequence := casia.sequence_at(path))}
-    return jobs, [f"{sequence}: missing" for sequence in casia.missing_sequences(sequences)]
+    return targets, skipped + [f"{name}: missing" for name in casia.missing_sequences(sequences)]
 
 
-def _convert(options: ReadOptions, job: tuple[Path, Path]) -> str | InputError | None:
-    path, target = job
-    source = FileSource(path, options)
-    fingerprint = digest([source.fingerprint()])
+def _convert_tree(conversions: list[Conversion], skipped: list[str], destination: Path) -> None:
+    checks = parallel_map(partial(_attempt, Conversion.check), conversions, "Checking")
+    if refusals := [error for error in checks if error]:
+        others = f", as {len(refusals)} files are in the way" * (len(refusals) > 1)
+        raise InputError(f"nothing is converted{others}: {refusals[0]}")
+
+    outcomes = list(parallel_map(partial(_attempt, Conversion.run), conversions, "Converting"))
+    failures = [str(outcome) for outcome in outcomes if isinstance(outcome, InputError)]
+    blank = [
+        f"{printable(conversion.source)}: blank"
+        for conversion, outcome in zip(conversions, outcomes, strict=True)
+        if outcome == Outcome.BLANK
+    ]
+    _print_counts(outcomes, destination)
+    _list_skipped(failures + blank + skipped, destination)
+    require(not failures, f"{len(failures)} could not be converted, first {''.join(failures[:1])}")
+
+
+def _attempt(step: Callable[[Conversion], Result], conversion: Conversion) -> Result | InputError:
     try:
-        if target.exists():
-            if (made_from := _made_from(target)) == fingerprint:
-                return UP_TO_DATE
-            require(
-                made_from and not target.samefile(path),
-                f"{target}: it exists and convert did not make it from another file, "
-                "so it is not overwritten",
-            )
-        recording = source.read()
+        return step(conversion)
     except InputError as error:
         return error
-    if not len(recording.events):
-        return None
-    write_npz(target, recording, source=fingerprint)
-    return CONVERTED
 
 
-def _made_from(target: Path) -> str | None:
-    try:
-        with np.load(target) as saved:
-            return str(saved["source"]) if "format_version" in saved else None
-    except (OSError, ValueError, EOFError, KeyError, TypeError, zipfile.BadZipFile):
-        return None
+def _print_counts(outcomes: Sequence[object], destination: Path) -> None:
+    counts = (f"{outcomes.count(kind)} {kind}" for kind in (Outcome.CONVERTED, Outcome.UP_TO_DATE))
+    print(f"{', '.join(counts)}, in {printable(destination)}")
+
+
+def _list_skipped(lines: list[str], destination: Path) -> None:
+    """In skipped.txt, or in skipped-2.txt and so on if that is not convert's own."""
+    names = ("skipped.txt" if number == 1 else f"skipped-{number}.txt" for number in count(1))
+    path = next(destination / name for name in names if _is_free(destination / name))
+    if lines or path.exists():
+        write_text(path, _signed("".join(f"{line}\n" for line in lines)))
+    if lines:
+        print(f"{len(lines)} skipped, all listed in {printable(path)}: {listed(lines, 5)}")
+
+
+def _signed(body: str) -> str:
+    """With a checksum, by which a list that someone has added notes to is told from our own."""
+    return f"# Skipped by kinespike convert ({digest([body])})\n{body}"
+
+
+def _is_free(path: Path) -> bool:
+    if not path.is_file():
+        return not path.exists() and not path.is_symlink()
+    text = path.read_bytes().decode(errors="replace")
+    return text == _signed(text.partition("\n")[2])

@@ -8,7 +8,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from datamodules.errors import InputError, listed, require
+from datamodules.errors import InputError, listed, printable, require
 from datamodules.events import files
 from datamodules.events.raw import ReadOptions
 from datamodules.events.reader import read_recording
@@ -25,23 +25,22 @@ def main(arguments: Sequence[str]) -> None:
     given = parser.parse_args(arguments)
     options = reader_options(given)
 
+    if given.draw:
+        _check_picture(given.draw, given.path)
+
     if given.path.is_dir() and not files.is_recording(given.path):
-        paths, skipped = files.survey(given.path)
-        paths = [
-            path
-            for path in paths
-            if not path.name.endswith(("_labels.csv", "_mapping.csv"))
-            and not path.name.startswith("trials_to_")
-        ]
+        found, skipped = files.survey(given.path)
+        paths = [path for path in found if not _is_index(path)]
+        skipped += files.skipped_lines(list(filter(_is_index, found)), "a list, not a recording")
         require(
             paths,
-            f"{given.path} holds no recordings; these kinds are read: "
+            f"{printable(given.path)} holds no recordings; these kinds are read: "
             f"{' '.join(sorted(files.RECORDINGS))}",
         )
         facts = _dataset_facts(given.path, paths, options) | {"skipped": skipped}
     else:
         paths, facts = [given.path], _facts(read_recording(given.path, options))
-        require(facts["events"], f"{given.path}: it holds no events")
+        require(facts["events"], f"{printable(given.path)}: it holds no events")
 
     print(
         json.dumps(facts)
@@ -57,7 +56,25 @@ def main(arguments: Sequence[str]) -> None:
         from kinespike.report.drawing import draw_recordings
 
         shown = paths[:: max(1, len(paths) // 8)][:8]
-        draw_recordings({str(path): read_recording(path, options) for path in shown}, given.draw)
+        recordings = ((printable(path), read_recording(path, options)) for path in shown)
+        draw_recordings(recordings, given.draw)
+
+
+def _is_index(path: Path) -> bool:
+    """DVS128 Gesture's lists of labels and trials."""
+    return path.name.endswith(("_labels.csv", "_mapping.csv")) or path.name.startswith("trials_to_")
+
+
+def _check_picture(picture: Path, inspected: Path) -> None:
+    from kinespike.report.drawing import check_picture
+
+    check_picture(picture)
+    folder = picture.resolve().parent
+    is_inside = folder.is_relative_to(inspected.resolve())
+    require(
+        not (is_inside and files.is_recording(folder)),
+        f"{printable(picture)} would become a frame of that recording; draw it elsewhere",
+    )
 
 
 def _facts(recording: Recording) -> dict[str, Any]:
@@ -76,7 +93,7 @@ def _facts_or_problem(options: ReadOptions, path: Path) -> dict[str, Any] | str:
         facts = _facts(read_recording(path, options))
     except InputError as error:
         return str(error)
-    return facts if facts["events"] else f"{path}: it holds no events"
+    return facts if facts["events"] else f"{printable(path)}: it holds no events"
 
 
 def _dataset_facts(root: Path, paths: list[Path], options: ReadOptions) -> dict[str, Any]:
@@ -86,7 +103,7 @@ def _dataset_facts(root: Path, paths: list[Path], options: ReadOptions) -> dict[
     read = [outcome for outcome in outcomes if isinstance(outcome, dict)]
     summary: dict[str, Any] = {
         "recordings": len(paths),
-        "folders": Counter(path.parent.relative_to(root).as_posix() for path in paths),
+        "folders": Counter(printable(path.parent.relative_to(root).as_posix()) for path in paths),
     }
     for name in ("events", "duration_us") if read else ():
         values = [facts[name] for facts in read]

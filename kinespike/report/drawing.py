@@ -1,7 +1,9 @@
 """Pictures of events and frames, on figures that need no screen."""
 
 import logging
+import mmap
 import warnings
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -9,11 +11,22 @@ import matplotlib as mpl
 import numpy as np
 from matplotlib.figure import Figure
 
-from datamodules.errors import require
+from datamodules.atomic import replacing
+from datamodules.errors import printable, require
 from datamodules.events.recording import Array, Recording
 
 WIDTH_INCHES = 7.6
 COLUMNS = 8
+LONGEST_SIDE = 384  # of a drawn frame, which is printed under an inch wide
+
+# Each format's way to say what drew a picture, so that only our own are ever drawn over.
+CREATOR = "drawn by kinespike inspect"
+_SIGNATURES: dict[str, dict[str, Any]] = {
+    "png": {"metadata": {"Software": CREATOR}},
+    "jpg": {"pil_kwargs": {"comment": CREATOR}},
+    "pdf": {"metadata": {"Creator": CREATOR}},
+    "svg": {"metadata": {"Creator": CREATOR}},
+}
 
 # A class named $x$ is not mathematics, and one in a script that the font lacks is no error.
 STYLE: Any = {
@@ -38,6 +51,7 @@ def filmstrips(strips: dict[str, Array]) -> Figure:
     heights = [0.3 + 0.9 * min(1.5, each.shape[2] / each.shape[3]) for each in strips.values()]
     figure, axes = panels(len(strips), 1, sum(heights), height_ratios=np.subtract(heights, 0.3))
     for axis, (title, frames) in zip(axes[:, 0], strips.items(), strict=True):
+        frames = _shrunk(frames)
         steps = np.unique(np.linspace(0, len(frames) - 1, COLUMNS).round().astype(int))
         strength = np.minimum(
             frames[steps] / (np.percentile(frames[frames > 0], 60) if frames.any() else 1), 1
@@ -48,9 +62,18 @@ def filmstrips(strips: dict[str, Array]) -> Figure:
         axis.imshow(
             np.hstack(list(np.pad(colours, ((0, 0), (1, 1), (1, 1), (0, 0)), constant_values=0.8)))
         )
-        axis.set_title(title, loc="left", size=8)
+        axis.set_title(printable(title), loc="left", size=8)
         axis.set_axis_off()
     return figure
+
+
+def _shrunk(frames: Array) -> Array:
+    """Each block of pixels shows its strongest, so that no thin line is lost."""
+    block = -(-max(frames.shape[2:]) // LONGEST_SIDE)
+    rows, columns = (np.arange(0, side, block) for side in frames.shape[2:])
+    return np.stack(
+        [np.maximum.reduceat(np.maximum.reduceat(frame, columns, 2), rows, 1) for frame in frames]
+    )
 
 
 def _inks(channels: int) -> Array:
@@ -60,15 +83,40 @@ def _inks(channels: int) -> Array:
     return np.asarray(1 - mpl.colormaps["hsv"](np.arange(channels) / channels)[:, :3])
 
 
-def draw_recordings(recordings: dict[str, Recording], path: Path) -> None:
+def count_frames(recording: Recording, time_bins: int) -> Array:
+    """A recording's events as frames, no larger than they are drawn."""
     from datamodules.transforms import ToCountFrames
 
+    block = -(-max(recording.sensor_size) // LONGEST_SIDE)
+    width, height = (max(1, side // block) for side in recording.sensor_size)
+    to_frames = ToCountFrames(recording.sensor_size, time_bins, recording.span_us, (width, height))
+    return to_frames(recording.events)
+
+
+def check_picture(path: Path) -> None:
+    """Refuse an unknown format, or a file that `draw_recordings` did not make."""
     require(
-        path.suffix.lower() in (".png", ".jpg", ".pdf", ".svg"),
-        f"--draw needs a .png, .jpg, .pdf or .svg file, not {path}",
+        path.suffix[1:].lower() in _SIGNATURES,
+        f"--draw needs a .png, .jpg, .pdf or .svg file, not {printable(path)}",
     )
-    strips = {
-        name: ToCountFrames(clip.sensor_size, COLUMNS, clip.span_us)(clip.events)
-        for name, clip in recordings.items()
-    }
-    filmstrips(strips).savefig(path, dpi=200)
+    require(
+        not path.exists() or _is_signed(path),
+        f"{printable(path)} is not overwritten, since inspect did not draw it; "
+        "choose another name, or delete it",
+    )
+
+
+def _is_signed(path: Path) -> bool:
+    if not path.is_file() or not path.stat().st_size:
+        return False
+    with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
+        return content.find(CREATOR.encode()) >= 0
+
+
+def draw_recordings(recordings: Iterable[tuple[str, Recording]], path: Path) -> None:
+    """A strip for each name and recording. They are taken one at a time."""
+    figure = filmstrips({name: count_frames(clip, COLUMNS) for name, clip in recordings})
+    kind = path.suffix[1:].lower()
+    with replacing(path) as file:
+        check_picture(path)
+        figure.savefig(file, format=kind, dpi=200, **_SIGNATURES[kind])
