@@ -3,11 +3,16 @@
 from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from datamodules.errors import require
+from datamodules.atomic import locked
+from datamodules.errors import listed, printable, require
 from datamodules.events import files
 from datamodules.events.layout import class_recordings
 from kinespike.commands.options import CommandParser, reader_options
+
+if TYPE_CHECKING:
+    from kinespike.recognition import Recognizer
 
 
 def main(arguments: Sequence[str]) -> None:
@@ -33,29 +38,42 @@ def main(arguments: Sequence[str]) -> None:
     parser.add_reader_options()
     given = parser.parse_args(arguments)
     require(given.examples or given.remove, "give --examples, or names to --remove")
+    out = printable(given.out)
     require(
         given.ckpt_path or given.out.exists(),
-        f"{given.out} does not exist; give --ckpt_path to make it",
+        f"{out} does not exist; give --ckpt_path to make it",
     )
     require(
         not (given.ckpt_path and given.out.exists()),
-        f"{given.out} exists; leave out --ckpt_path to add to it, or choose another --out",
+        f"{out} exists; leave out --ckpt_path to add to it, or choose another --out",
     )
     examples, skipped = (
         class_recordings(files.existing_folder(given.examples)) if given.examples else ({}, [])
     )
     files.report_skipped(skipped)
+
+    with locked(given.out):
+        recognizer = _open(given.out, given.ckpt_path)
+        recognizer.read_options = reader_options(given, asdict(recognizer.read_options))
+        for name in given.remove:
+            recognizer.remove(name)
+        for name, paths in examples.items():
+            recognizer.enroll(name, paths)
+        recognizer.save(given.out)
+    print(f"{out} knows {len(recognizer.names)} names: {listed(recognizer.names, 50)}")
+
+
+def _open(out: Path, checkpoint: Path | None) -> "Recognizer":
     from kinespike.recognition import Recognizer
 
-    recognizer = (
-        Recognizer.from_checkpoint(given.ckpt_path)
-        if given.ckpt_path
-        else Recognizer.load(given.out)
+    if checkpoint is None:
+        return Recognizer.load(out)
+    new = Recognizer.from_checkpoint(checkpoint)
+    if not out.exists():
+        return new
+    made = Recognizer.load(out)  # by another enroll, while this one waited
+    require(
+        made.embeds_like(new),
+        f"{printable(out)} was made meanwhile from another checkpoint; choose another --out",
     )
-    recognizer.read_options = reader_options(given, asdict(recognizer.read_options))
-    for name in given.remove:
-        recognizer.remove(name)
-    for name, paths in examples.items():
-        recognizer.enroll(name, paths)
-    recognizer.save(given.out)
-    print(f"{given.out} knows {len(recognizer.names)} names: {', '.join(recognizer.names)}")
+    return made

@@ -23,7 +23,9 @@ class CommandParser(argparse.ArgumentParser):
         raise InputError(f"{message}; see {self.prog} --help")
 
     def add_reader_options(self) -> None:
-        group = self.add_argument_group("what to take as given where a file does not say")
+        group = self.add_argument_group(
+            "what to take as given, in this call, where a file does not say"
+        )
         group.add_argument(
             "--columns", help="the order of unnamed columns, such as t,x,y,p; _ skips one"
         )

@@ -1,6 +1,7 @@
 """``kinespike recognize``."""
 
 import json
+import logging
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict
 from pathlib import Path
@@ -8,14 +9,19 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from datamodules.errors import InputError, require
+from datamodules.errors import InputError, printable, require
 from datamodules.events import files
+from datamodules.events.layout import class_key
 from datamodules.events.reader import EventStream, naming_file
 from datamodules.events.recording import Size, extent, infer_sensor
 from kinespike.commands.options import CommandParser, reader_options
 
 if TYPE_CHECKING:
     from kinespike.recognition import Detection, Recognizer
+
+UNKNOWN = "unknown"
+
+log = logging.getLogger(__name__)
 
 
 def main(arguments: Sequence[str]) -> None:
@@ -49,15 +55,18 @@ def main(arguments: Sequence[str]) -> None:
     failures = []
     for path in _recordings(given.recordings):
         try:
+            answer = None
             for answer in (
                 _detections(recognizer, path, given.pause_ms)
                 if given.stream
                 else [recognizer.recognize(path)]
             ):
-                row = {"file": str(path), **answer._asdict(), "score": round(answer.score, 4)}
+                row = {"file": printable(path), **answer._asdict(), "score": round(answer.score, 4)}
                 print(json.dumps(row) if given.json else _line(row), flush=True)
+            if answer is None:
+                log.warning("%s: no motion in it lasts long enough to be named", printable(path))
         except InputError as error:
-            failures.append(str(error))
+            failures.append(printable(error))
     require(not failures, "; ".join(failures))
 
 
@@ -71,7 +80,15 @@ def _recordings(places: list[Path]) -> Iterator[Path]:
 
 def _line(row: dict[str, Any]) -> str:
     when = f"  {row['start_us'] / 1e6:.1f}-{row['end_us'] / 1e6:.1f} s" if "start_us" in row else ""
-    return f"{row['file']}{when}  {row['label'] or 'unknown'}  {row['score']:.2f}"
+    return f"{row['file']}{when}  {_shown(row['label'])}  {row['score']:.2f}"
+
+
+def _shown(label: str | None) -> str:
+    """A name is in quotes if it could be taken for a rejection, or for another line."""
+    if label is None:
+        return UNKNOWN
+    is_plain = class_key(label) != UNKNOWN and label.isprintable() and '"' not in label
+    return label if is_plain else json.dumps(label, ensure_ascii=False)
 
 
 def _detections(recognizer: "Recognizer", path: Path, pause_ms: float) -> Iterator["Detection"]:
@@ -80,11 +97,9 @@ def _detections(recognizer: "Recognizer", path: Path, pause_ms: float) -> Iterat
 
     options = recognizer.read_options
     events = EventStream(path, options)
-    sensor_size = (
-        _survey(recognizer, EventStream(path, options))
-        if events.assumptions
-        else events.sensor_size
-    )
+    sensor_size = events.sensor_size
+    if sensor_size is None or not events.states_its_unit:
+        sensor_size = _survey(recognizer, EventStream(path, options))
     stream = Stream(recognizer, sensor_size, pause_ms)
     for chunk in events:
         with naming_file(path):

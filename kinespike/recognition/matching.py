@@ -9,7 +9,6 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from datamodules.clip_set import ClipSet, View
-from lightning_modules.losses import distances
 
 MOST_SHOTS = 5
 UNLIKE_SHARE = 0.1
@@ -48,13 +47,6 @@ class Calibration:
 
 def _cosine_about(centre: Tensor, embeddings: Tensor, prototypes: Tensor) -> Tensor:
     return F.cosine_similarity(embeddings - centre, prototypes - centre, dim=-1)
-
-
-def nearest(embedding: Tensor, prototypes: Tensor, by_angle: bool) -> int:
-    """As ``test`` decides: by distance for a few-shot network, by angle for a classifier."""
-    if by_angle:
-        return int(F.cosine_similarity(embedding, prototypes).argmax())
-    return int(distances(embedding[None], prototypes).argmin())
 
 
 @torch.no_grad()

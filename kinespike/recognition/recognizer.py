@@ -1,26 +1,27 @@
 """A network, its preprocessing and the enrolled names, in one file."""
 
+import os
 import statistics
 from collections.abc import Iterable
-from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
 import torch
 from torch import Tensor
 
-from datamodules.errors import InputError, listed, require
+from datamodules.atomic import locked
+from datamodules.errors import InputError, printable, require
 from datamodules.events.raw import ReadOptions
 from datamodules.events.reader import read_recording
 from datamodules.events.recording import Recording, Size, extent
 from datamodules.preprocessing import Preprocessing
 from kinespike import checkpoints
 from kinespike.models import build_model, model_state
-from kinespike.recognition.matching import Calibration, nearest
+from kinespike.recognition import storage
+from kinespike.recognition.gallery import Enrolled, Gallery
+from kinespike.recognition.matching import Calibration
 from kinespike.recognition.motion import shows_motion
 from lightning_modules.prototypes import PrototypeModule
-
-FORMAT_VERSION = 1
 
 Clip = Recording | str | Path
 
@@ -32,31 +33,31 @@ class Match(NamedTuple):
     score: float
 
 
-@dataclass(frozen=True)
-class Examples:
-    embeddings: Tensor
-    spans_us: list[int]
+class _FileState(NamedTuple):
+    """What a file held when a recogniser last loaded or saved it."""
+
+    entries: dict[str, Enrolled]
+    threshold: float | None
 
 
 class Recognizer:
     """Names gestures or people from a few examples of each. It runs on the CPU.
 
     Attributes:
-        read_options: For files that leave something unsaid; at first those of training.
-        threshold: The least score of a known name. None uses the one calibrated in training.
+        read_options: For files that leave something unsaid; those of training at first.
+            A change to them is never saved.
     """
 
     def __init__(self, saved: dict[str, Any]) -> None:
         self._saved = saved
         self._model = build_model(saved["model"])
         self._calibration = Calibration(**saved["calibration"])
-        self._examples = {
-            name: Examples(**examples) for name, examples in saved["examples"].items()
-        }
+        self._gallery = Gallery(storage.unpack_names(saved))
+        self._files: dict[str, _FileState] = {}
         self.preprocessing = Preprocessing.from_dict(saved["preprocessing"])
         self.time_bins: int = saved["time_bins"]
         self.read_options = ReadOptions(**saved["read_options"])
-        self.threshold: float | None = saved["threshold"]
+        self.threshold = saved["threshold"]
 
     @classmethod
     def from_checkpoint(cls, path: str | Path) -> Self:
@@ -70,40 +71,49 @@ class Recognizer:
         )
         return cls(
             {
-                "format_version": FORMAT_VERSION,
+                "format_version": storage.FORMAT_VERSION,
                 "model": model_state(checkpoint),
                 **{name: own[name] for name in ("calibration", "preprocessing", "time_bins")},
                 "read_options": own["config"]["data"]["init_args"].get("reader", {}),
                 "threshold": None,
-                "examples": {},
+                **storage.pack_names([]),
             }
         )
 
     @classmethod
     def load(cls, path: str | Path) -> Self:
-        saved = checkpoints.load(path, "recogniser")
-        require(
-            isinstance(saved, dict) and "examples" in saved,
-            f"{path} is not a kinespike recogniser; enroll makes one from a checkpoint",
-        )
-        require(
-            saved["format_version"] <= FORMAT_VERSION,
-            f"{path} has format version {saved['format_version']}, which needs a newer kinespike",
-        )
-        return cls(saved)
+        recognizer = cls(storage.read(path))
+        recognizer._remember(path)
+        return recognizer
 
     def save(self, path: str | Path) -> None:
-        examples = {name: asdict(own) for name, own in self._examples.items()}
-        changes = {
-            "examples": examples,
-            "read_options": asdict(self.read_options),
-            "threshold": self.threshold,
-        }
-        checkpoints.save(self._saved | changes, Path(path))
+        """Over a file that it loaded or saved before, it keeps what others have changed since."""
+        with locked(Path(path)) as real:
+            if str(real) in self._files and real.exists():
+                self._take_changes(path, self._files[str(real)])
+            names = storage.pack_names(self._gallery.entries.values())
+            checkpoints.save(self._saved | names | {"threshold": self.threshold}, Path(path))
+        self._remember(path)
+
+    def embeds_like(self, other: "Recognizer") -> bool:
+        """Whether both have the same network and preprocessing."""
+        return storage.embed_alike(self._saved, other._saved)
 
     @property
     def names(self) -> list[str]:
-        return list(self._examples)
+        return list(self._gallery.entries)
+
+    @property
+    def threshold(self) -> float | None:
+        """The least score of a known name. None uses the one calibrated in training."""
+        return self._threshold
+
+    @threshold.setter
+    def threshold(self, score: float | None) -> None:
+        require(
+            score is None or -1 <= score <= 1, f"the threshold must be from -1 to 1, not {score}"
+        )
+        self._threshold = None if score is None else float(score)
 
     @property
     def sensor_size(self) -> Size:
@@ -113,52 +123,43 @@ class Recognizer:
     @property
     def typical_span_us(self) -> int:
         """How long the enrolled examples are."""
-        require(self._examples, "the recogniser knows no names yet; enroll some first")
+        self._require_names()
         return statistics.median_low(
-            span for examples in self._examples.values() for span in examples.spans_us
+            span for entry in self._gallery.entries.values() for span in entry.spans_us
         )
 
     def enroll(self, name: str, clips: Iterable[Clip]) -> None:
         """Add a name, from one to five recordings or more."""
-        require(
-            name not in self._examples,
-            f"{name!r} is enrolled already; remove it first to replace it",
-        )
+        self._gallery.require_new(name)
         embeddings, spans = [], []
         for clip in [clips] if isinstance(clips, Clip) else clips:
             recording = self._read(clip)
             embedding = self._embed(recording)
             if embedding is None:
-                raise InputError(
-                    f"{'an example of ' + name if isinstance(clip, Recording) else clip}: "
-                    "it shows no motion, so it cannot be enrolled"
-                )
+                what = f"an example of {name}" if isinstance(clip, Recording) else clip
+                raise InputError(f"{printable(what)}: it shows no motion, so it cannot be enrolled")
             embeddings.append(embedding)
             spans.append(recording.span_us)
         require(embeddings, f"{name!r} has no examples")
-        self._examples[name] = Examples(torch.stack(embeddings), spans)
+        self._gallery.add(Enrolled.of(name, torch.stack(embeddings), spans))
 
     def remove(self, name: str) -> None:
-        require(
-            name in self._examples, f"{name!r} is not enrolled; these are: {listed(self.names, 20)}"
-        )
-        del self._examples[name]
+        self._gallery.remove(name)
 
     def recognize(self, clip: Clip) -> Match:
-        require(self._examples, "the recogniser knows no names yet; enroll some first")
+        self._require_names()
         embedding = self._embed(self._read(clip))
         if embedding is None:
             return Match(None, -1.0)
-        prototypes = torch.stack(
-            [examples.embeddings.mean(0) for examples in self._examples.values()]
-        )
-        best = nearest(embedding, prototypes, by_angle=not isinstance(self._model, PrototypeModule))
-        name, score = self.names[best], self._calibration.score(embedding, prototypes[best]).item()
+        by_angle = not isinstance(self._model, PrototypeModule)
+        best = self._gallery.nearest(embedding, by_angle)
+        prototype = best.prototype.float()
+        score = self._calibration.score(embedding, prototype).item()
         if self.threshold is not None:
-            return Match(name if score >= self.threshold else None, score)
-        is_close = score >= self._calibration.threshold(len(self._examples[name].embeddings))
-        is_known = is_close and self._calibration.is_alike(embedding, prototypes[best])
-        return Match(name if is_known else None, score)
+            return Match(best.name if score >= self.threshold else None, score)
+        is_close = score >= self._calibration.threshold(best.count)
+        is_known = is_close and self._calibration.is_alike(embedding, prototype)
+        return Match(best.name if is_known else None, score)
 
     def assumed_sensor(self, used: Size, inferred: Size) -> Size:
         """For a file that states none: training's sensor, if the ``used`` extent fits on it."""
@@ -167,6 +168,28 @@ class Recognizer:
             if used[0] <= self.sensor_size[0] and used[1] <= self.sensor_size[1]
             else inferred
         )
+
+    def _require_names(self) -> None:
+        require(self._gallery.entries, "the recogniser knows no names yet; enroll some first")
+
+    def _remember(self, path: str | Path) -> None:
+        state = _FileState(dict(self._gallery.entries), self.threshold)
+        self._files[os.path.realpath(path)] = state
+
+    def _take_changes(self, path: str | Path, before: _FileState) -> None:
+        """Lay our changes since ``before`` over what the file holds now."""
+        current = storage.read(path)
+        gallery = Gallery(storage.unpack_names(current))
+        try:
+            require(storage.embed_alike(self._saved, current), "it now holds another network")
+            gallery.take_changes(before.entries, self._gallery.entries)
+        except InputError as error:
+            raise InputError(
+                f"{printable(path)} was changed meanwhile, and is not overwritten: {error}"
+            ) from None
+        self._gallery = gallery
+        if self.threshold == before.threshold:
+            self.threshold = current["threshold"]
 
     def _read(self, clip: Clip) -> Recording:
         if not isinstance(clip, Recording):

@@ -76,8 +76,9 @@ def test_embeddings_are_exactly_trainings(recognizer, few_shot_run, gestures):
         "predict", [f"--ckpt_path={few_shot_run.best}", f"--data.root={gestures / 'c1'}", *QUIET]
     )
     recognizer.save("saved")
-    stored = torch.load("saved", weights_only=True)["examples"]["c1"]["embeddings"]
-    assert np.array_equal(stored, np.load(run.folder / "embeddings.npz")["embeddings"][:5])
+    stored = torch.load("saved", weights_only=True)["prototypes"][0]
+    embeddings = torch.from_numpy(np.load(run.folder / "embeddings.npz")["embeddings"][:5])
+    assert torch.equal(stored, embeddings.mean(0).half())
     assert Recognizer.load("saved").recognize(clip(3, 9)) == recognizer.recognize(clip(3, 9))
 
 
@@ -171,3 +172,34 @@ def test_endless_motion_takes_constant_memory(recognizer):
     assert peaks[2] < peaks[1] + 100_000  # 40 s of these events take 780 kB
     with pytest.raises(InputError, match="in order of time"):
         stream.push(trees.blob(1, 0))
+
+
+def test_a_stream_in_milliseconds_is_refused_and_a_quiet_one_is_read(recognizer, capsys):
+    recognizer.save("saved")
+    events = np.concatenate([trees.blob(3, seed) for seed in range(4)])
+    events["t"] += np.repeat(np.arange(4) * 60_000_000, len(events) // 4)
+    found = answers(capsys, "saved", trees.write_npz(Path("quiet.npz"), events), "--stream")
+    assert [row["label"] for row in found] == ["c3"] * 4
+    events["t"] //= 1000
+    path = trees.write_npz(Path("ms.npz"), events)
+    assert "--time_unit ms" in refusal(capsys, "recognize", "saved", path, "--stream")
+    assert len(answers(capsys, "saved", path, "--stream", "--time_unit=ms")) == 4
+
+
+@pytest.mark.parametrize("threshold", [80, -1.5, float("nan")])
+def test_a_threshold_that_no_score_can_be_is_refused(threshold, recognizer, capsys):
+    recognizer.save("saved")
+    line = refusal(capsys, "recognize", "saved", "clip.npz", f"--threshold={threshold}")
+    assert "from -1 to 1" in line
+    with pytest.raises(InputError, match="from -1 to 1"):
+        Recognizer.load("saved").threshold = threshold
+
+
+def test_a_class_named_unknown_is_told_from_a_rejection(few_shot_run, capsys):
+    for name, kind in (("examples/unknown/0", 1), ("queries/0", 1), ("queries/1", 4)):
+        trees.write_npz(Path(f"{name}.npz"), trees.blob(kind, 0))
+    call("enroll", "--ckpt_path", few_shot_run.best, "--examples=examples", "--out=saved")
+    capsys.readouterr()
+    call("recognize", "saved", "queries", "--threshold=0.9")
+    lines = capsys.readouterr().out.splitlines()
+    assert [line.split()[1] for line in lines] == ['"unknown"', "unknown"]

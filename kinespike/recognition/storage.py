@@ -1,0 +1,69 @@
+"""The recogniser's file."""
+
+from collections.abc import Collection
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from datamodules.errors import printable, require
+from datamodules.events.recording import MAX_SENSOR_SIDE
+from kinespike import checkpoints
+from kinespike.recognition.gallery import Enrolled
+
+FORMAT_VERSION = 2
+
+Saved = dict[str, Any]
+
+
+def read(path: str | Path) -> Saved:
+    """A recogniser of any version, in today's format."""
+    saved = checkpoints.load(path, "recogniser")
+    require(
+        isinstance(saved, dict) and {"format_version", "calibration"} <= saved.keys(),
+        f"{printable(path)} is not a kinespike recogniser; enroll makes one from a checkpoint",
+    )
+    version = saved["format_version"]
+    require(
+        version <= FORMAT_VERSION,
+        f"{printable(path)} has format version {version}, which needs a newer kinespike",
+    )
+    return _from_version_1(saved) if version == 1 else saved
+
+
+def pack_names(entries: Collection[Enrolled]) -> Saved:
+    """One new matrix, so that no removed name's row is saved along with the others."""
+    prototypes = [entry.prototype for entry in entries]
+    return {
+        "names": [entry.name for entry in entries],
+        "prototypes": torch.stack(prototypes) if prototypes else torch.empty(0, 0).half(),
+        "spans_us": [entry.spans_us for entry in entries],
+    }
+
+
+def unpack_names(saved: Saved) -> list[Enrolled]:
+    rows = zip(saved["names"], saved["prototypes"], saved["spans_us"], strict=True)
+    return [Enrolled(*row) for row in rows]
+
+
+def embed_alike(one: Saved, other: Saved) -> bool:
+    """Whether the prototypes of one mean the same to the other."""
+    ours, theirs = one["model"]["weights"], other["model"]["weights"]
+    return (
+        all(one[name] == other[name] for name in ("preprocessing", "time_bins"))
+        and ours.keys() == theirs.keys()
+        and all(torch.equal(ours[name], theirs[name]) for name in ours)
+    )
+
+
+def _from_version_1(saved: Saved) -> Saved:
+    """It kept each example's embedding, never scaled video, and took any number as a threshold."""
+    entries = [Enrolled.of(name, **own) for name, own in saved.pop("examples").items()]
+    threshold = saved["threshold"]
+    return {
+        **saved,
+        **pack_names(entries),
+        "format_version": 2,
+        "read_options": {**saved["read_options"], "video_side": MAX_SENSOR_SIDE},
+        "threshold": None if threshold is None else max(-1.0, min(1.0, threshold)),
+    }

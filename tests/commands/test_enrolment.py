@@ -1,0 +1,143 @@
+"""What a recogniser's file holds, and keeps."""
+
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import pytest
+import torch
+import torch.nn.functional as F
+
+from datamodules.errors import InputError
+from datamodules.events import files
+from datamodules.events.recording import Recording
+from kinespike.recognition import Recognizer
+from tests import trees
+from tests.running import ROOT, call
+
+VERSION_1 = ROOT / "tests/formats/1/recognizer.ksr"
+
+
+def clip(kind, seed=0):
+    return Recording.of(trees.blob(kind, seed), (128, 128))
+
+
+@pytest.fixture
+def saved(few_shot_run):
+    recognizer = Recognizer.from_checkpoint(few_shot_run.best)
+    recognizer.enroll("wave", clip(1))
+    recognizer.enroll("clap", clip(3))
+    recognizer.save("saved")
+    return Path("saved")
+
+
+def test_reader_options_apply_to_one_call(saved):
+    before, events = Recognizer.load(saved), trees.blob(5, 0)
+    events["t"] //= 1000
+    trees.write_npz(Path("more/salute/1.npz"), events)
+    call("enroll", "--out", saved, "--examples=more", "--time_unit=ms")
+    after, path = Recognizer.load(saved), trees.write_npz(Path("clip.npz"), trees.blob(1, 0))
+    assert after.read_options == before.read_options
+    assert after.recognize(path) == before.recognize(path)
+    assert after.recognize(clip(5)).label == "salute"
+
+
+@pytest.mark.parametrize("is_new", [False, True])
+def test_two_enrolls_at_once_keep_both_names(is_new, saved, few_shot_run, monkeypatch):
+    start = threading.Barrier(2, timeout=60)
+    monkeypatch.setattr(files, "report_skipped", lambda _: start.wait())
+    options = ["--out=new", f"--ckpt_path={few_shot_run.best}"] if is_new else ["--out=saved"]
+    for name in ("ada", "ben"):
+        trees.write_npz(Path(name, name, "1.npz"), trees.blob(0, 0))
+    with ThreadPoolExecutor(2) as pool:
+        list(pool.map(lambda name: call("enroll", "--examples", name, *options), ("ada", "ben")))
+    assert {"ada", "ben"} <= set(Recognizer.load("new" if is_new else saved).names)
+
+
+def test_saving_keeps_what_another_changed_meanwhile(saved):
+    ours, theirs = Recognizer.load(saved), Recognizer.load(saved)
+    theirs.enroll("ada", clip(0))
+    theirs.remove("wave")
+    theirs.threshold = 0.5
+    theirs.save(saved)
+    ours.enroll("ben", clip(2))
+    ours.remove("clap")
+    ours.save(saved)
+    theirs.save(saved)
+    for recognizer in (ours, theirs, Recognizer.load(saved)):
+        assert (recognizer.names, recognizer.threshold) == (["ada", "ben"], 0.5)
+
+
+def test_changes_that_clash_are_refused(saved, identity_run):
+    ours, theirs = Recognizer.load(saved), Recognizer.load(saved)
+    ours.enroll("ada", clip(0))
+    theirs.enroll("Ada", clip(2))
+    for other, cause in (
+        (theirs, "enrolled already"),
+        (Recognizer.from_checkpoint(identity_run.best), "another network"),
+    ):
+        other.save(saved)
+        before = saved.read_bytes()
+        with pytest.raises(InputError, match=f"changed meanwhile.*{cause}"):
+            ours.save(saved)
+        assert saved.read_bytes() == before
+
+
+def test_removing_through_a_link_changes_the_private_file(saved):
+    saved.chmod(0o600)
+    Path("link").symlink_to(saved)
+    call("enroll", "--out=link", "--remove=wave")
+    assert Recognizer.load(saved).names == ["clap"]
+    assert saved.stat().st_mode & 0o777 == 0o600
+
+
+def test_names_that_only_look_different_are_one(saved):
+    recognizer = Recognizer.load(saved)
+    recognizer.enroll("Zo\u00eb", clip(0))
+    with pytest.raises(InputError, match="enrolled already"):
+        recognizer.enroll("zoe\u0308 ", clip(2))
+    recognizer.remove("ZOE\u0308")
+    assert recognizer.names == ["wave", "clap"]
+
+
+def test_a_name_takes_two_bytes_a_feature_however_many_its_examples(saved):
+    recognizer, before = Recognizer.load(saved), saved.stat().st_size
+    for number in range(10):
+        recognizer.enroll(f"n{number}", [clip(number, seed) for seed in range(3)])
+    answers = [recognizer.recognize(clip(kind, 9)) for kind in range(10)]
+    recognizer.save(saved)
+    features = len(torch.load(saved, weights_only=True)["calibration"]["centre"])
+    assert saved.stat().st_size - before < 10 * (2 * features + 60)
+    loaded = Recognizer.load(saved)
+    assert [loaded.recognize(clip(kind, 9)) for kind in range(10)] == answers
+
+
+def test_the_nearest_name_against_brute_force_as_names_come_and_go():
+    from kinespike.recognition.gallery import Enrolled, Gallery
+
+    generator, gallery, means = torch.Generator().manual_seed(0), Gallery(), {}
+    for number in range(40):
+        examples = (1 + number % 3) * torch.rand(3, 20, generator=generator)
+        gallery.add(Enrolled.of(str(number), examples, [1, 1, 1]))
+        means[str(number)] = examples.mean(0).half().float()
+        for query in 2 * torch.rand(3, 20, generator=generator):
+            by_distance = min(means, key=lambda name: (means[name] - query).norm())
+            by_angle = max(means, key=lambda name: F.cosine_similarity(means[name], query, dim=0))
+            assert gallery.nearest(query, by_angle=False).name == by_distance
+            assert gallery.nearest(query, by_angle=True).name == by_angle
+        if number % 4 == 3:
+            gallery.remove(by_distance)
+            del means[by_distance]
+            assert gallery.nearest(query, by_angle=False).name != by_distance
+
+
+def test_version_1_keeps_its_names_and_reads_video_at_full_size():
+    content = torch.load(VERSION_1, weights_only=True)
+    content["examples"]["C3"] = next(iter(content["examples"].values()))
+    torch.save(content | {"threshold": 80}, "old")
+    Recognizer.load("old").save("new")
+    recognizer = Recognizer.load("new")
+    assert recognizer.names == list(content["examples"])
+    assert (recognizer.read_options.video_side, recognizer.threshold) == (4096, 1)
+    recognizer.remove("C3")
+    assert "c3" in recognizer.names
