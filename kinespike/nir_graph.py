@@ -8,9 +8,9 @@ import numpy as np
 from torch import nn
 
 from datamodules.errors import require
-from lightning_modules.callbacks.probe import named_blocks
-from lightning_modules.spiking.block import SpikingBlock, SpikingConv
+from lightning_modules.spiking.block import SpikingBlock, SpikingConv, SpikingLinear
 from lightning_modules.spiking.folding import folded
+from lightning_modules.spiking.inventory import is_plain_stack, named_layers
 from lightning_modules.spiking.neurons import Pool
 
 FORMAT_VERSION = 1
@@ -27,9 +27,11 @@ def to_nir(
     Raises:
         InputError: If NIR cannot say exactly what the network computes.
     """
+    require(is_plain_stack(network), "only a plain stack of spiking blocks can be exported")
     nodes: dict[str, Any] = {"input": nir.Input(np.array(input_shape))}
     shape: tuple[int, ...] = input_shape
-    for name, block in named_blocks(network).items():
+    for name, block in named_layers(network).items():
+        assert isinstance(block, SpikingConv | SpikingLinear)
         _check_exportable(block)
         decay, gain = (value.item() for value in block.decay_and_gain())
         weight, bias = (gain * tensor.numpy() for tensor in folded(block))
@@ -60,6 +62,10 @@ def to_nir(
 
 
 def _check_exportable(block: SpikingBlock) -> None:
+    require(
+        not isinstance(block, SpikingConv) or (block.is_plain_3x3 and block.pool is not Pool.NONE),
+        "only blocks with 3x3 filters, a stride of 1 and a pool can be exported",
+    )
     faults = {
         "no max pool of currents": isinstance(block, SpikingConv)
         and block.pool is Pool.BEFORE_NEURON,

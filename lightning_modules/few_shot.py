@@ -16,7 +16,7 @@ from lightning_modules.losses import (
 )
 from lightning_modules.networks.gesture import POLARITIES, GestureNetwork
 from lightning_modules.prototypes import PrototypeModule
-from lightning_modules.spiking.block import Backend
+from lightning_modules.spiking.backends import Backend
 from lightning_modules.spiking.neurons import NeuronName, Surrogate
 
 

@@ -5,7 +5,7 @@ from typing import Literal
 from lightning_modules.base import Schedule, check_frame_size, make_neuron
 from lightning_modules.classifier import SpikeCountModule
 from lightning_modules.networks.gait import GaitNetwork
-from lightning_modules.spiking.block import Backend
+from lightning_modules.spiking.backends import Backend
 from lightning_modules.spiking.neurons import NeuronName, Pool, Surrogate
 
 

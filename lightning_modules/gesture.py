@@ -4,7 +4,7 @@ from lightning_modules.base import Schedule, check_frame_size, make_neuron
 from lightning_modules.classifier import SpikeCountModule
 from lightning_modules.networks.classifier import SpikingClassifier
 from lightning_modules.networks.stack import normed_stack
-from lightning_modules.spiking.block import Backend
+from lightning_modules.spiking.backends import Backend
 from lightning_modules.spiking.neurons import NeuronName, Surrogate
 
 

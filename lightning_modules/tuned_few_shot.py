@@ -8,7 +8,7 @@ from lightning_modules.base import Schedule, check_frame_size, make_neuron
 from lightning_modules.losses import pair_loss
 from lightning_modules.networks.motion import MotionNetwork
 from lightning_modules.prototypes import PrototypeModule
-from lightning_modules.spiking.block import Backend
+from lightning_modules.spiking.backends import Backend
 from lightning_modules.spiking.neurons import NeuronName, Surrogate
 
 

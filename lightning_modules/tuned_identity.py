@@ -1,18 +1,15 @@
 """Our own gait recipe: every time step must name the walker, with few synaptic operations."""
 
-import torch
 import torch.nn.functional as F
 from torch import Tensor
 
 from datamodules.batches import Clips
 from datamodules.errors import require
 from lightning_modules.base import Schedule, check_frame_size, make_neuron
-from lightning_modules.callbacks.operations import synaptic_operations
-from lightning_modules.callbacks.probe import Probe
 from lightning_modules.classifier import SpikeCountModule, decide
 from lightning_modules.networks.classifier import SpikingClassifier
 from lightning_modules.networks.stack import normed_stack
-from lightning_modules.spiking.block import Backend, SpikingBlock
+from lightning_modules.spiking import Backend, SynapticOperations
 from lightning_modules.spiking.neurons import NeuronName, Surrogate
 
 RATE_LOGITS = 6.0  # the logit of an output neuron that fires in every step
@@ -63,18 +60,16 @@ class TunedIdentity(SpikeCountModule):
         self.network = SpikingClassifier(blocks, frame_size, n_classes)
 
     def training_step(self, clips: Clips) -> Tensor:
-        operations: list[Tensor] = []
-
-        def count(_: str, block: SpikingBlock, inputs: Tensor, __: object) -> None:
-            operations.append(synaptic_operations(block, inputs, torch.float32))
-
-        with Probe(self.network, count):
+        with SynapticOperations(self.network) as operations:
             spikes, features = self.network(clips.frames)
-        currents, steps = self.network.head.currents(features).float(), spikes.size(1)
+        currents, steps = (
+            self.network.head.currents(features.movedim(-1, 2)).float(),
+            spikes.size(1),
+        )
         terms = {
             "rates": _cross_entropy(RATE_LOGITS * spikes.mean(1), clips.labels),
             "steps": _cross_entropy(currents.flatten(0, 1), clips.labels.repeat_interleave(steps)),
-            "energy": torch.stack(operations).sum(0).mean() / (1e6 * steps),
+            "energy": operations.total.mean() / (1e6 * steps),
         }
         loss = (
             terms["rates"]

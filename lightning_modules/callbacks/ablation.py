@@ -9,8 +9,8 @@ from lightning import Callback, Trainer
 from datamodules.errors import require
 from lightning_modules.base import SpikingModule
 from lightning_modules.callbacks.energy import LoihiEnergy
-from lightning_modules.callbacks.operations import OperationCounter
 from lightning_modules.metrics import ClipCollector
+from lightning_modules.spiking import OperationCounter
 
 
 class InputAblation(Callback):

@@ -1,14 +1,17 @@
 """What inference would cost on Intel's Loihi, simulated from exact operation counts."""
 
+import logging
 from typing import Any
 
 from lightning import Callback, Trainer
 
 from datamodules.batches import Clips
 from datamodules.errors import require
-from lightning_modules.callbacks.operations import OperationCounter, Operations
-from lightning_modules.callbacks.probe import named_blocks
 from lightning_modules.metrics import ClipCollector, Rows
+from lightning_modules.spiking import OperationCounter, Operations
+from lightning_modules.spiking.inventory import synapses, uncounted_layers
+
+log = logging.getLogger(__name__)
 
 MJ_PER_PJ = 1e-9
 MS_PER_NS = 1e-6
@@ -53,6 +56,7 @@ class LoihiEnergy(Callback):
         self.update_ns = active_update_ns, inactive_update_ns
         self.mac_pj, self.add_pj = mac_pj, add_pj
         self._collector = ClipCollector()
+        self._warned: set[str] = set()
 
     def price(self, counts: Operations) -> Rows:
         """``synaptic_*`` counts as the few-shot paper does; ``total_*`` adds the neuron updates."""
@@ -80,6 +84,19 @@ class LoihiEnergy(Callback):
         first, *others = counts.values()
         return self.price(Operations(*sum(others, first).double().T))
 
+    def on_fit_start(self, trainer: Trainer, module: Any) -> None:
+        self._warn(trainer, "that cannot be counted", uncounted_layers(module.network))
+
+    def on_test_start(self, trainer: Trainer, module: Any) -> None:
+        self.on_fit_start(trainer, module)
+
+    def _warn(self, trainer: Trainer, reason: str, layers: list[str]) -> None:
+        if trainer.is_global_zero and not self._warned.issuperset(layers):
+            self._warned.update(layers)
+            log.warning(
+                "The energy leaves out layers with weights %s: %s", reason, ", ".join(layers)
+            )
+
     def on_test_batch_start(
         self, trainer: Trainer, module: Any, clips: Clips, number: int, dataloader_idx: int = 0
     ) -> None:
@@ -99,7 +116,13 @@ class LoihiEnergy(Callback):
 
     def on_test_epoch_end(self, trainer: Trainer, module: Any) -> None:
         rows = self._collector.take()
-        counts = {layer: rows[layer] for layer in named_blocks(module.network)}
+        counts = {layer: rows[layer] for layer in self._counter.counts}
+        idle = [
+            name
+            for name, layer in self._counter.layers.items()
+            if synapses(layer) is not None and not counts[name].any()
+        ]
+        self._warn(trainer, "that were never called", idle)
         costs = self.costs(counts)
         module.report({f"energy/{name}": values.mean().item() for name, values in costs.items()})
         module.report(

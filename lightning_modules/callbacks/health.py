@@ -7,7 +7,7 @@ from lightning import Callback, Trainer
 from torch import Tensor
 
 from datamodules.errors import InputError
-from lightning_modules.callbacks.probe import named_blocks
+from lightning_modules.spiking.inventory import Neurons, is_plain_stack, named_layers
 
 
 class TrainingFailed(InputError):
@@ -37,15 +37,20 @@ class Health(Callback):
 
     def on_train_epoch_end(self, trainer: Trainer, module: Any) -> None:
         self._check_numbers(trainer, module)
-        for layer in named_blocks(module.network):
-            if module.results.get(f"spikes/train/{layer}", 1) > 0:
-                self._last_alive[layer] = trainer.global_step
-            silence = trainer.global_step - self._last_alive.get(layer, 0)
-            if silence >= self.dead_steps:
-                raise TrainingFailed(
-                    f"the network is dead: {layer} has not fired for {silence} steps. "
-                    "Try another --model.learning_rate, or `kinespike inspect` the data"
-                )
+        silences = {}
+        for name, layer in named_layers(module.network).items():
+            # snnTorch's neurons without a reset are read by their membranes, and need never fire.
+            if isinstance(layer, Neurons) and getattr(layer, "reset_mechanism", "") != "none":
+                if module.results.get(f"spikes/train/{name}", 1) > 0:
+                    self._last_alive[name] = trainer.global_step
+                silences[name] = trainer.global_step - self._last_alive.get(name, 0)
+        dead = [name for name, steps in silences.items() if steps >= self.dead_steps]
+        # Only in a plain stack is there surely no way around a dead layer.
+        if dead and (len(dead) == len(silences) or is_plain_stack(module.network)):
+            raise TrainingFailed(
+                f"the network is dead: {dead[0]} has not fired for {silences[dead[0]]} steps. "
+                "Try another --model.learning_rate, or `kinespike inspect` the data"
+            )
 
     def _check_numbers(self, trainer: Trainer, module: Any) -> None:
         # A NaN membrane never fires, so NaN weights can leave the loss looking fine.

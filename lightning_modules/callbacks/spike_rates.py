@@ -1,5 +1,6 @@
 """How often each layer and channel fires."""
 
+from collections import Counter
 from typing import Any
 
 import numpy as np
@@ -9,10 +10,10 @@ from torch import Tensor
 
 from datamodules.batches import Clips
 from lightning_modules.base import SpikingModule
-from lightning_modules.callbacks.probe import Probe, steps_per_channel
 from lightning_modules.metrics import ClipCollector, Rows
-from lightning_modules.spiking.block import SpikingBlock
-from lightning_modules.spiking.layer import Firing
+from lightning_modules.spiking import SpikeCounter
+from lightning_modules.spiking.inventory import Neurons
+from lightning_modules.spiking.probe import Call, Probe
 
 RASTER_OUTPUTS = 96
 
@@ -30,46 +31,36 @@ class SpikeRates(Callback):
             saturated_rate: A channel that fires in more than this share of updates is saturated.
         """
         self.saturated_rate = saturated_rate
-        self._rates: Rows = {}
-        self._rasters: dict[str, Any] = {}
-        self._wants_rasters = False
+        self._rasters: dict[str, list[str]] = {}
         self._totals: Rows = {}
-        self._clips = 0
+        self._clips: Counter[str] = Counter()
         self._collector = ClipCollector()
 
-    def _observe(self, name: str, block: SpikingBlock, _: Tensor, firing: Firing) -> None:
-        self._rates[name] = firing.spike_counts / steps_per_channel(block, firing)
-        if self._wants_rasters:
-            self._rasters[name] = _raster(firing.output[0])
-
     def on_train_epoch_start(self, trainer: Trainer, module: LightningModule) -> None:
-        self._totals, self._clips = {}, 0
+        self._totals, self._clips = {}, Counter()
 
     def on_train_batch_start(self, trainer: Trainer, module: Any, *_: Any) -> None:
-        self._probe = Probe(module.network, self._observe)
+        self._counter = SpikeCounter(module.network)
 
     def on_train_batch_end(self, *_: Any) -> None:
-        self._probe.close()
-        for name, rates in self._rates.items():
+        self._counter.close()
+        for name, rates in self._counter.rates.items():
             self._totals[name] = self._totals.get(name, 0) + rates.sum(0)
-        self._clips += len(rates)
+            self._clips[name] += len(rates)
 
     def on_train_epoch_end(self, trainer: Trainer, module: Any) -> None:
-        if self._clips:
-            self._report(
-                module,
-                "train",
-                {
-                    name: trainer.strategy.reduce(total / self._clips)
-                    for name, total in self._totals.items()
-                },
-            )
+        rates = {
+            name: trainer.strategy.reduce(total / self._clips[name])
+            for name, total in self._totals.items()
+        }
+        self._report(module, "train", rates)
 
     def on_test_batch_start(
         self, trainer: Trainer, module: Any, batch: Any, number: int, dataloader_idx: int = 0
     ) -> None:
-        self._wants_rasters = number == 0
-        self._probe = Probe(module.network, self._observe)
+        self._counter = SpikeCounter(module.network)
+        if number == 0:
+            self._first_clip = _FirstClip(module.network)
 
     def on_test_batch_end(
         self,
@@ -80,13 +71,15 @@ class SpikeRates(Callback):
         number: int,
         dataloader_idx: int = 0,
     ) -> None:
-        self._probe.close()
-        self._wants_rasters = False
-        self._collector.add(clips.indices, self._rates)
+        self._counter.close()
+        self._collector.add(clips.indices, self._counter.rates)
+        if number == 0:
+            self._first_clip.close()
+            self._rasters = self._first_clip.rasters()
 
     def on_test_epoch_end(self, trainer: Trainer, module: Any) -> None:
         rows = self._collector.take()
-        rates = {name: rows[name].double().mean(0) for name in self._rates}
+        rates = {name: rows[name].double().mean(0) for name in self._rasters}
         self._report(module, "test", rates)
         module.findings |= {
             "channel_rates": {name: values.tolist() for name, values in rates.items()},
@@ -105,9 +98,25 @@ class SpikeRates(Callback):
             )
 
 
-def _raster(output: Tensor) -> list[str]:
-    """A seeded sample of one clip's outputs, each as a row of 0s and 1s over time."""
-    trains = output.flatten(1).T > 0
+class _FirstClip(Probe):
+    """Keeps which outputs of each layer of neurons fire in each step of the first clip."""
+
+    def reset(self) -> None:
+        self._steps: dict[str, list[Tensor]] = {}
+
+    def observe(self, call: Call) -> None:
+        if isinstance(call.layer, Neurons):
+            fired = (call.outputs[0] != 0).movedim(1, -1).flatten(1)
+            steps = self._steps.setdefault(call.name, [])
+            if not steps or steps[0].shape == fired.shape:
+                steps.append(fired)
+
+    def rasters(self) -> dict[str, list[str]]:
+        return {name: _raster(torch.cat(steps).T) for name, steps in self._steps.items()}
+
+
+def _raster(trains: Tensor) -> list[str]:
+    """A seeded sample of ``[outputs, T]`` spike trains, each as a row of 0s and 1s."""
     chosen = np.sort(
         np.random.default_rng(0).choice(
             len(trains), min(RASTER_OUTPUTS, len(trains)), replace=False

@@ -5,8 +5,7 @@ from typing import NamedTuple, cast
 import torch
 from torch import Tensor, nn
 
-from lightning_modules.networks.stack import Stack
-from lightning_modules.spiking.block import SpikingConv, SpikingLinear
+from lightning_modules.spiking import SpikingConv, SpikingLinear
 
 
 class Answer(NamedTuple):
@@ -19,7 +18,7 @@ class Answer(NamedTuple):
 
 
 class SpikingClassifier(nn.Module):
-    def __init__(self, blocks: Stack, frame_size: tuple[int, int], n_classes: int) -> None:
+    def __init__(self, blocks: nn.Sequential, frame_size: tuple[int, int], n_classes: int) -> None:
         super().__init__()
         self.blocks = blocks
         last = cast(SpikingConv, blocks[-1])
@@ -30,4 +29,4 @@ class SpikingClassifier(nn.Module):
 
     def forward(self, frames: Tensor) -> Answer:
         features = self.blocks(frames)
-        return Answer(self.head(features).output.flatten(2).float(), features)
+        return Answer(self.head(features).float(), features.movedim(2, -1))

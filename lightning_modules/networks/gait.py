@@ -4,11 +4,10 @@ from collections.abc import Sequence
 from itertools import pairwise
 
 import torch
+from torch import nn
 
 from lightning_modules.networks.classifier import SpikingClassifier
-from lightning_modules.networks.stack import Stack
-from lightning_modules.spiking.block import Backend, SpikingConv
-from lightning_modules.spiking.neurons import Neuron, Pool
+from lightning_modules.spiking import Backend, Neuron, Pool, SpikingConv
 
 # With no norm, PyTorch's initial weights leave every layer after the first silent.
 INITIAL_GAIN = 2.0
@@ -26,11 +25,11 @@ class GaitNetwork(SpikingClassifier):
         pool: Pool = Pool.BEFORE_NEURON,
         backend: Backend = "auto",
     ) -> None:
-        blocks = Stack(
+        blocks = [
             SpikingConv(before, after, neuron, pool, batch_norm=False, backend=backend)
             for before, after in pairwise([1, *channels])
-        )
+        ]
         with torch.no_grad():
             for block in blocks:
                 block.get_parameter("conv.weight").mul_(INITIAL_GAIN / neuron.gain)
-        super().__init__(blocks, frame_size, n_classes)
+        super().__init__(nn.Sequential(*blocks), frame_size, n_classes)

@@ -6,8 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from lightning_modules.networks.stack import normed_stack
-from lightning_modules.spiking.block import Backend
-from lightning_modules.spiking.neurons import Neuron
+from lightning_modules.spiking import Backend, Neuron
 
 POLARITIES = 2
 
@@ -27,4 +26,4 @@ class GestureNetwork(nn.Module):
 
     def forward(self, frames: Tensor) -> Tensor:
         """The last block's output averaged over time, ``[B, H, W, C]``."""
-        return self.blocks(frames).mean(1, dtype=torch.float32)
+        return self.blocks(frames).movedim(2, -1).mean(1, dtype=torch.float32)

@@ -8,8 +8,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from lightning_modules.networks.stack import normed_stack
-from lightning_modules.spiking.block import Backend
-from lightning_modules.spiking.neurons import Neuron
+from lightning_modules.spiking import Backend, Neuron
 
 GRID = (8, 16)  # the most rows and columns of an embedding
 FIRST_FALLOFF = 0.45  # of the harmonics' log weights, before training
@@ -26,6 +25,8 @@ class MotionNetwork(nn.Module):
     signs apart, but is noise in a gesture that repeats from any phase. The scene, in the right
     half, helps only if people stand in much the same place.
     """
+
+    weights_are_free = True  # they only scale sums of spikes, and summing is free in the energy
 
     def __init__(
         self,
@@ -48,7 +49,7 @@ class MotionNetwork(nn.Module):
 
     def forward(self, frames: Tensor) -> Tensor:
         """Embeddings of length 1, ``[B, harmonics, H, W, C]``."""
-        spikes = self.blocks(frames).float()
+        spikes = self.blocks(frames).movedim(2, -1).float()
         (_, steps, height, width, _), device = spikes.shape, spikes.device
         with torch.autocast(device.type, enabled=False):
             sums = _cosines(len(self.readout_logits), steps, device) @ spikes.flatten(2)

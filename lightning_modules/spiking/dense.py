@@ -15,6 +15,11 @@ def input_gradient(gradient: Tensor, weight: Tensor) -> Tensor:
     return convolve(gradient, weight.transpose(0, 1).flip(2, 3))
 
 
+def allows_tf32() -> bool:
+    """Whether cuDNN may round float32 inputs. The older `allow_tf32` raises once this was set."""
+    return bool(torch.backends.cudnn.conv.fp32_precision == "tf32")  # type: ignore[attr-defined]
+
+
 def _as_images(clips: Tensor) -> Tensor:
     return clips.flatten(0, 1).permute(0, 3, 1, 2)
 

@@ -3,18 +3,14 @@
 import torch
 from torch import Tensor, nn
 
-from lightning_modules.spiking.block import SpikingBlock, SpikingConv, SpikingLinear
-
-
-def synapses(block: SpikingBlock) -> nn.Conv2d | nn.Linear:
-    assert isinstance(block, SpikingConv | SpikingLinear)
-    return block.conv if isinstance(block, SpikingConv) else block.linear
+from lightning_modules.spiking.block import SpikingConv, SpikingLinear
+from lightning_modules.spiking.inventory import named_layers, synapses
 
 
 @torch.no_grad()
-def folded(block: SpikingBlock) -> tuple[Tensor, Tensor]:
+def folded(block: SpikingConv | SpikingLinear) -> tuple[Tensor, Tensor]:
     """The weight and bias with the norm's running statistics in them."""
-    layer = synapses(block)
+    layer = block.conv if isinstance(block, SpikingConv) else block.linear
     if isinstance(block, SpikingConv) and block.norm is not None:
         scale, shift = block.norm.affine(None)
         return layer.weight * scale[:, None, None, None], shift
@@ -24,13 +20,12 @@ def folded(block: SpikingBlock) -> tuple[Tensor, Tensor]:
 
 @torch.no_grad()
 def quantize(network: nn.Module, bits: int) -> None:
-    """Fold each norm away, and round the weights to integers times one step for each layer."""
-    for block in list(network.modules()):
-        if isinstance(block, SpikingBlock):
-            weight, bias = folded(block)
-            step = weight.abs().max().clamp(min=1e-30) / (2 ** (bits - 1) - 1)
-            layer = synapses(block)
-            layer.weight.copy_((weight / step).round() * step)
-            layer.bias = nn.Parameter(bias)
-            if isinstance(block, SpikingConv):
-                block.norm = None
+    """Fold our blocks' norms away, and round each layer's weights to integers times one step."""
+    for layer in named_layers(network).values():
+        if isinstance(layer, SpikingConv):
+            weight, bias = folded(layer)
+            layer.conv.weight.copy_(weight)
+            layer.conv.bias, layer.norm = nn.Parameter(bias), None
+        if (weights := synapses(layer)) is not None:
+            step = weights.weight.abs().max().clamp(min=1e-30) / (2 ** (bits - 1) - 1)
+            weights.weight.copy_((weights.weight / step).round() * step)

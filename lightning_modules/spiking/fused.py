@@ -21,7 +21,7 @@ MAX_GRAM_CHANNELS = 3
 class Kernels(Protocol):
     """A fused back end. Images are contiguous ``[B, T, H, W, C]``."""
 
-    def compute_dtype(self) -> torch.dtype:
+    def compute_dtype(self, device: torch.device) -> torch.dtype:
         """The type of the images that the kernels take and give."""
 
     def pack(self, inputs: Tensor) -> Any | None:
@@ -56,21 +56,25 @@ class Kernels(Protocol):
         self,
         gradient: Tensor,
         trace: Trace,
-        source: Any,
+        source: Any | None,
+        shape: torch.Size,
         weight: Tensor | None,
         scale: Tensor,
         decay: Tensor,
         neuron: Neuron,
         pool: Pool,
         wants_inputs: bool,
-        wants_scale: bool,
     ) -> Gradients:
-        """Carry the output's gradient back through time. A weight comes with the scale in it."""
+        """Carry the output's gradient back through time, to a source of this shape.
+
+        A weight comes with the scale in it. Currents come only if the scale wants a gradient.
+        """
 
 
 def run(kernels: Kernels, inputs: Tensor, layer: Layer) -> Firing:
     """Run ``layer`` on ``[B, T, H, W, C]``."""
-    inputs = inputs.to(kernels.compute_dtype(), memory_format=torch.contiguous_format).contiguous()
+    dtype = kernels.compute_dtype(inputs.device)
+    inputs = inputs.to(dtype, memory_format=torch.contiguous_format).contiguous()
     with torch.autocast(inputs.device.type, enabled=False):
         weight = None if layer.weight is None else layer.weight.float()
         needs_moments = layer.norm is not None and layer.norm.training
@@ -147,7 +151,10 @@ class _Fire(torch.autograd.Function):
             source, weight, scale, shift, decay, layer.neuron, layer.pool, traced
         )
         ctx.kernels, ctx.packed, ctx.neuron, ctx.pool = kernels, packed, layer.neuron, layer.pool
-        ctx.save_for_backward(inputs if weight is None else None, weight, scale, decay, *trace)
+        ctx.shape = inputs.shape
+        # The currents are a block's largest tensor, and only the scale's gradient reads them.
+        currents = inputs if weight is None and ctx.needs_input_grad[2] else None
+        ctx.save_for_backward(currents, weight, scale, decay, *trace)
         ctx.mark_non_differentiable(firing.spike_counts)
         return firing.output, firing.spike_counts
 
@@ -160,13 +167,13 @@ class _Fire(torch.autograd.Function):
             gradient.contiguous(),
             Trace(*trace),
             currents if weight is None else ctx.packed,
+            ctx.shape,
             None if weight is None else weight * filter_scale,
             scale,
             decay,
             ctx.neuron,
             ctx.pool,
             wants_inputs=ctx.needs_input_grad[0],
-            wants_scale=ctx.needs_input_grad[2],
         )
         if weight is not None:
             by_scale = (gradients.weight * weight).sum((1, 2, 3))

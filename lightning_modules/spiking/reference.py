@@ -18,6 +18,8 @@ def run(inputs: Tensor, layer: Layer) -> Firing:
     images = inputs.flatten(0, 1).permute(0, 3, 1, 2).to(layer.decay.dtype)
     if layer.weight is not None:
         images = F.conv2d(images, layer.weight, layer.bias, padding=1)
+    elif layer.bias is not None:
+        images = images + layer.bias[:, None, None]
     if layer.norm is not None:
         images = layer.norm(images)
     if layer.pool is Pool.BEFORE_NEURON:

@@ -30,7 +30,7 @@ def test_snntorch_gives_our_spikes_through_norm_and_pool(neuron):
     for name, parameter in network.named_parameters():
         parameter.data += 0.4 * ("leak" in name or "norm" in name) * torch.randn_like(parameter)
     network(frames)
-    ours = network.eval().blocks(frames)[0].movedim(-1, 1)
+    ours = network.eval().blocks(frames)[0]
     assert 0.02 < ours.mean() < 0.9
     assert torch.equal(run_in_snntorch(to_nir(network, (2, 19, 26), {}), frames[0]), ours)
 
@@ -58,7 +58,7 @@ def test_export_writes_8_bit_weights_and_reports_their_accuracy(few_shot_run, ca
     network = build_model(model_state(read_checkpoint(few_shot_run.best))).network
     quantize(network, 8)
     frames = torch.poisson(torch.full((1, 4, 2, 16, 16), 1.0), torch.Generator().manual_seed(0))
-    assert torch.equal(run_in_snntorch(graph, frames[0]), network.blocks(frames)[0].movedim(-1, 1))
+    assert torch.equal(run_in_snntorch(graph, frames[0]), network.blocks(frames)[0])
 
 
 def test_what_nir_cannot_say_is_refused(identity_run, tmp_path, capsys):

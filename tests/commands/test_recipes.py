@@ -80,7 +80,7 @@ def test_both_export(gesture_run, walk_run):
         )
         prepare = Recognizer.from_checkpoint(run.best).preprocessing
         frames = torch.from_numpy(prepare(clip.read(), 8)).float()[None]
-        ours = network(frames).spikes if run is walk_run else network.blocks(frames).movedim(-1, 2)
+        ours = network(frames).spikes if run is walk_run else network.blocks(frames)
         assert ours.any()
         assert torch.equal(run_in_snntorch(graph, frames[0]), ours[0])
     assert json.loads(graph.metadata["readout"])["weights"] == network.readout_weights().tolist()

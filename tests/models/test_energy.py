@@ -7,9 +7,9 @@ from torch import nn
 from kinespike.checkpoints import read_checkpoint
 from kinespike.models import build_model, model_state
 from lightning_modules.callbacks.energy import LoihiEnergy
-from lightning_modules.callbacks.operations import OperationCounter, Operations
 from lightning_modules.networks.gait import GaitNetwork
 from lightning_modules.networks.gesture import GestureNetwork
+from lightning_modules.spiking import OperationCounter, Operations
 from lightning_modules.spiking.neurons import NEURONS
 
 
@@ -52,9 +52,7 @@ def test_liafs_outputs_are_multiplications():
         (torch.rand(2, 4, 2, 8, 8) < 0.2).float(),
     )
     first, second = count(network, frames).values()
-    sent = (
-        (network.blocks[0](frames.movedim(2, -1)).output > 0).flatten(0, 1).movedim(-1, 1).float()
-    )
+    sent = (network.blocks[0](frames) > 0).flatten(0, 1).float()
     reached = nn.functional.conv2d(sent, torch.ones(8, 8, 3, 3), padding=1).sum()
     assert (first.multiplications, second.additions, second.multiplications) == (0, 0, reached)
 
@@ -85,12 +83,10 @@ def test_counts_agree_with_neurobench():
         (torch.rand(3, 6, 1, 10, 13) < 0.3).float(),
     )
     ours = count(network, frames)
-    layers, activity = [*network.blocks, network.head], frames.movedim(2, -1)
+    layers, activity = [*network.blocks, network.head], frames
     for block, counts in zip(layers, ours.values(), strict=True):
         is_conv = hasattr(block, "conv")
-        inputs = (
-            activity.flatten(0, 1).movedim(-1, 1) if is_conv else activity.flatten(0, 1).flatten(1)
-        )
+        inputs = activity.flatten(0, 1) if is_conv else activity.flatten(0, 1).flatten(1)
         model, metric = (
             TorchModel(nn.Sequential(block.conv if is_conv else block.linear)),
             SynapticOperations(),
@@ -99,7 +95,7 @@ def test_counts_agree_with_neurobench():
         metric(model, model(inputs.detach()), (inputs, inputs))
         assert metric.compute()["Effective_ACs"] * len(inputs) == pytest.approx(counts.additions)
         assert counts.additions > 0
-        activity = block(activity).output
+        activity = block(activity)
 
 
 def test_a_runs_rates_and_energy_are_the_references(identity_run, walkers):
@@ -112,9 +108,9 @@ def test_a_runs_rates_and_energy_are_the_references(identity_run, walkers):
     frames, metrics = next(iter(data.test_dataloader())).frames, identity_run.metrics()
     state = model_state(read_checkpoint(identity_run.best))
     state["settings"]["backend"] = "snntorch"
-    first = build_model(state).network.blocks[0](frames.movedim(2, -1)).output
+    first = build_model(state).network.blocks[0](frames)
     assert metrics["spikes/test/conv1"] == pytest.approx(first.mean().item(), rel=1e-3)
-    assert metrics["spikes/test/conv1_silent_channels"] == (first.sum((0, 1, 2, 3)) == 0).sum()
+    assert metrics["spikes/test/conv1_silent_channels"] == (first.sum((0, 1, 3, 4)) == 0).sum()
     reached = nn.functional.conv2d(frames.flatten(0, 1).float(), torch.ones(8, 1, 3, 3), padding=1)
     assert metrics["energy/conv1/synops"] == pytest.approx(reached.sum().item() / 15)
     assert metrics["energy/neuron_updates"] == 8 * (8 * 8 * 8 + 4 * 4 * 16 + 5)

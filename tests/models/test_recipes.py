@@ -9,11 +9,11 @@ import scipy.ndimage
 import torch
 
 from datamodules.batches import Clips
-from lightning_modules.callbacks.operations import synaptic_operations
 from lightning_modules.losses import pair_loss
 from lightning_modules.networks.motion import MotionNetwork
 from lightning_modules.spiking.block import SpikingConv
 from lightning_modules.spiking.neurons import NEURONS, Pool
+from lightning_modules.spiking.operations import synaptic_operations
 from lightning_modules.tuned_identity import TunedIdentity
 
 
@@ -30,7 +30,7 @@ def test_the_embedding_is_a_weighted_blurred_cosine_transform():
     network = MotionNetwork(8, [8], NEURONS["lif"], harmonics=3, blur=0.5)
     network.readout_logits.data.normal_(0, 0.02)
     frames = torch.poisson(torch.full((2, 7, 8, 10, 12), 1.0))
-    waves = scipy.fft.dct(network.blocks(frames).detach().numpy(), axis=1, norm="ortho")[:, :3]
+    waves = scipy.fft.dct(network.blocks(frames).movedim(2, -1).detach().numpy(), axis=1, norm="ortho")[:, :3]
     weights = np.exp(50 * network.readout_logits.detach().numpy()).repeat(3, 1)
     maps = waves * weights[:, None, :, None]
     for axis in (2, 3):
@@ -51,7 +51,7 @@ def test_silence_embeds_as_zero_with_a_tame_gradient(steps):
 
 def test_a_spikes_gradient_is_the_synapses_that_it_reaches():
     block = SpikingConv(1, 5, NEURONS["lif"], Pool.AFTER_NEURON, batch_norm=True)
-    spikes = torch.ones(1, 1, 3, 3, 1, requires_grad=True)
+    spikes = torch.ones(1, 1, 1, 3, 3, requires_grad=True)
     synaptic_operations(block, spikes, torch.float32).backward()
     assert spikes.grad.view(3, 3).tolist() == [[20, 30, 20], [30, 45, 30], [20, 30, 20]]
 
@@ -66,6 +66,6 @@ def test_the_energy_loss_quietens_the_network():
             optimizer.zero_grad()
             model.training_step(Clips(frames, labels, *[None] * 4)).backward()
             optimizer.step()
-        return model.network.blocks[0](frames.movedim(2, -1)).output.sum()
+        return model.network.blocks[0](frames).sum()
 
     assert spikes_after_training(1000) < spikes_after_training(0) / 2

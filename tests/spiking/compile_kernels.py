@@ -10,7 +10,7 @@ from triton.runtime.jit import mangle_type
 
 from lightning_modules.networks.gait import GaitNetwork
 from lightning_modules.networks.gesture import GestureNetwork
-from lightning_modules.spiking import block
+from lightning_modules.spiking import backends
 from lightning_modules.spiking.gpu import backend
 from lightning_modules.spiking.neurons import NEURONS
 
@@ -40,13 +40,13 @@ def compile_instead(kernel, grid, *arguments, **constants):
 
 if __name__ == "__main__":
     backend._launch = compile_instead
-    block._kernels_for = lambda device: backend
+    backends.FUSED["cpu"] = backends.FUSED["cuda"]
     for dtype, neuron in (
         (torch.float32, "plif"),
         (torch.bfloat16, "lif"),
         (torch.float16, "liaf"),
     ):
-        backend.compute_dtype = lambda dtype=dtype: dtype
+        backend.compute_dtype = lambda device, dtype=dtype: dtype
         GestureNetwork([64, 64], NEURONS[neuron])(torch.zeros(2, 2, 2, 16, 16)).sum().backward()
         if dtype != torch.float16:
             GaitNetwork((14, 18), [16, 32], 20, NEURONS["gaitspike"])(

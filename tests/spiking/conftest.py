@@ -1,19 +1,16 @@
 import pytest
 import torch
 
-from lightning_modules.spiking import block
+from lightning_modules.spiking import backends
+from tests.devices.precision import float32_convolutions
 
 
 @pytest.fixture(params=["numba", "triton"])
 def device(request, monkeypatch):
     """Where ``backend="auto"`` runs this fused back end. Without a GPU, Triton is interpreted."""
-    if request.param == "numba":
-        return "cpu"
-    pytest.importorskip("triton")
-    monkeypatch.setattr(torch.backends.cudnn, "allow_tf32", False)
-    if torch.cuda.is_available():
-        return "cuda"
-    from lightning_modules.spiking.gpu import backend
-
-    monkeypatch.setattr(block, "_kernels_for", lambda device: backend)
-    return "cpu"
+    if request.param == "triton":
+        pytest.importorskip("triton")
+        if not torch.cuda.is_available():
+            monkeypatch.setitem(backends.FUSED, "cpu", backends.FUSED["cuda"])
+    with float32_convolutions("ieee"):
+        yield "cuda" if request.param == "triton" and torch.cuda.is_available() else "cpu"

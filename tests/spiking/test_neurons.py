@@ -16,7 +16,7 @@ def respond(neuron, backend, device, currents):
     cell = SpikingLinear(1, 1, neuron, backend).to(device)
     cell.linear.weight.data.fill_(1)
     cell.linear.bias.data.fill_(0)
-    return cell(currents.to(device)[None, :, None]).output.flatten()
+    return cell(currents.to(device)[None, :, None]).flatten()
 
 
 @BACKENDS
@@ -31,6 +31,7 @@ def respond(neuron, backend, device, currents):
         ("liaf", [1.5, 1.5, 1.5, 0, 2], [0, 0.125, 0, 0, 0.1875]),
         # 5, 2.5 - 1 = 1.5, 0.75 - 1 + 1 = 0.75, 1.125; a decayed reset would fire at the third
         ("gaitspike", [5, 0, 1, 0.75], [1, 1, 0, 1]),
+        ("relu", [5, -1, 0.25, 0, 0.5], [5, 0, 0.25, 0, 0.5]),
     ],
 )
 def test_trace(name, currents, outputs, backend, device):

@@ -8,6 +8,7 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
+from lightning_modules.spiking import backend_name
 from lightning_modules.spiking.block import SpikingConv, SpikingLinear
 from lightning_modules.spiking.neurons import NEURONS, Pool
 
@@ -25,7 +26,8 @@ def exact(block):
 
 
 def counts(*shape, density=0.2):
-    return (torch.rand(shape) < density) * torch.randint(1, 4, shape).float()
+    """``[B, T, H, W, C]`` in memory, and ``[B, T, C, H, W]`` in shape."""
+    return ((torch.rand(shape) < density) * torch.randint(1, 4, shape).float()).movedim(-1, 2)
 
 
 def assert_same_as_reference(block, inputs, device):
@@ -34,7 +36,7 @@ def assert_same_as_reference(block, inputs, device):
     answers = []
     for candidate, place in ((block, device), (reference, "cpu")):
         own_inputs = inputs.detach().to(place).requires_grad_(inputs.requires_grad)
-        output, spike_counts = candidate.to(place)(own_inputs)
+        output, spike_counts = candidate.to(place)(own_inputs), candidate.spike_counts
         weights = torch.randn(output.shape, generator=torch.Generator().manual_seed(1))
         wanted = [*candidate.parameters(), *[own_inputs] * inputs.requires_grad]
         gradients = torch.autograd.grad((output.cpu() * weights).sum(), wanted)
@@ -121,16 +123,20 @@ def test_threads_share_the_work_and_keep_their_number(threads):
         torch.set_num_threads(1)
 
 
-def test_half_precision_triton_keeps_the_spikes(device, monkeypatch):
-    backend = pytest.importorskip("lightning_modules.spiking.gpu.backend")
+def test_half_precision_keeps_the_references_spikes(device):
+    """Under autocast Triton stores halves, and Numba goes on in float32."""
     torch.manual_seed(0)
-    block = exact(SpikingConv(2, 16, NEURONS["lif"], Pool.AFTER_NEURON, batch_norm=False)).to(
-        device
+    block = exact(SpikingConv(2, 16, NEURONS["lif"], Pool.AFTER_NEURON, batch_norm=False))
+    reference, inputs = copy.deepcopy(block), counts(2, 6, 8, 8, 2)
+    reference.backend = "snntorch"
+    expected = reference(inputs)
+    with torch.autocast(device, torch.float16):
+        output = block.to(device)(inputs.to(device, torch.float16))
+    assert output.dtype == {"Numba": torch.float32, "Triton": torch.float16}[backend_name(device)]
+    assert 0.1 < expected.mean() < 0.9
+    assert torch.equal(output.float().cpu(), expected)
+    output.sum().backward()
+    expected.sum().backward()
+    torch.testing.assert_close(
+        block.conv.weight.grad.cpu(), reference.conv.weight.grad, rtol=5e-3, atol=5e-3
     )
-    inputs = counts(2, 6, 8, 8, 2).to(device)
-    full = block(inputs).output
-    monkeypatch.setattr(backend, "compute_dtype", lambda: torch.float16)
-    half = block(inputs).output
-    assert torch.equal(half.float(), full)
-    gradients = [torch.autograd.grad(output.sum(), block.conv.weight)[0] for output in (half, full)]
-    torch.testing.assert_close(*gradients, rtol=5e-3, atol=5e-3)

@@ -58,7 +58,7 @@ def test_dropped_models_free_their_memory_at_once(backend):
     assert len(snntorch.SpikingNeuron.instances) == listed
 
 
-@pytest.mark.parametrize("shape", [(1, 2, 4, 4, 3), (1, 2, 1, 4, 2), (2, 4, 4, 2)])
+@pytest.mark.parametrize("shape", [(1, 2, 3, 4, 4), (1, 2, 2, 1, 4), (2, 4, 2, 4), (1, 0, 2, 4, 4)])
 def test_a_wrong_shape_never_reaches_a_kernel(shape, backend):
-    with pytest.raises(ValueError, match=r"expected \[B, T, H, W, 2\]"):
+    with pytest.raises(ValueError, match=r"expected \[B, T, 2, H, W\]"):
         SpikingConv(2, 8, NEURONS["lif"], Pool.AFTER_NEURON, True, backend)(torch.zeros(shape))

@@ -31,7 +31,7 @@ class Packed(NamedTuple):
     shape: torch.Size
 
 
-def compute_dtype() -> torch.dtype:
+def compute_dtype(device: torch.device) -> torch.dtype:
     return torch.float32
 
 
@@ -156,27 +156,27 @@ def forward(
 def backward(
     gradient: Tensor,
     trace: Trace,
-    source: Any,
+    source: Any | None,
+    shape: torch.Size,
     weight: Tensor | None,
     scale: Tensor,
     decay: Tensor,
     neuron: Neuron,
     pool: Pool,
     wants_inputs: bool,
-    wants_scale: bool,
 ) -> Gradients:
-    clips, _, height, width, _ = source.shape
+    clips, _, height, width, _ = shape
     channels = _padded(len(scale))
-    currents = _empty_images(source.shape, channels) if wants_inputs else _NO_IMAGES
+    currents = _empty_images(shape, channels) if wants_inputs else _NO_IMAGES
     currents[:, height // pool.side * pool.side :] = 0
     taps = _NO_IMAGES[None] if weight is None else _zero_taps(weight)
     parts = np.zeros((clips * gradient.size(2), 3, channels), np.float32)
     firing.backward(
         _images(gradient),
         firing.Record(*(tensor.numpy() for tensor in trace)),
-        *_currents_or_nonzeros(source if wants_scale or weight is not None else source[:0]),
+        *_currents_or_nonzeros(source),
         _array(scale if weight is None else torch.ones_like(scale)),
-        _constants(source.shape, decay, neuron, pool),
+        _constants(shape, decay, neuron, pool),
         currents,
         taps,
         parts,
@@ -224,10 +224,11 @@ def _allocate_nonzeros(starts: Array) -> Nonzeros:
     )
 
 
-def _currents_or_nonzeros(source: Tensor | Packed) -> tuple[Array, Nonzeros]:
+def _currents_or_nonzeros(source: Tensor | Packed | None) -> tuple[Array, Nonzeros]:
     if isinstance(source, Packed):
         return _NO_IMAGES, source.nonzeros
-    return _images(source), _allocate_nonzeros(np.zeros(1, np.int64))
+    currents = _NO_IMAGES if source is None else _images(source)
+    return currents, _allocate_nonzeros(np.zeros(1, np.int64))
 
 
 def _padded(channels: int) -> int:

@@ -1,14 +1,17 @@
 """`fused.Kernels` on CUDA: launches the Triton kernels, in autocast's type if there is one."""
 
+from pathlib import Path
 from typing import Any
 
 import torch
 from torch import Tensor
-from triton import cdiv, next_power_of_2
+from triton import cdiv, knobs, next_power_of_2
 
+from datamodules.compiler_cache import ensure_cache
+from datamodules.errors import InputError
 from lightning_modules.spiking import dense
 from lightning_modules.spiking.fused import MAX_GRAM_CHANNELS
-from lightning_modules.spiking.gpu import firing, moments
+from lightning_modules.spiking.gpu import firing, moments, toolchain
 from lightning_modules.spiking.layer import Firing, Gradients, Trace
 from lightning_modules.spiking.neurons import Neuron, Pool
 
@@ -16,9 +19,12 @@ MIN_DOT_SIDE = 16
 MAX_TILE_CHANNELS = 64
 TILES_PER_SUM = 32
 
+ensure_cache("TRITON_CACHE_DIR", Path(knobs.cache.dir))
 
-def compute_dtype() -> torch.dtype:
-    return torch.get_autocast_dtype("cuda") if torch.is_autocast_enabled("cuda") else torch.float32
+
+def compute_dtype(device: torch.device) -> torch.dtype:
+    autocasts = torch.is_autocast_enabled(device.type)
+    return torch.get_autocast_dtype(device.type) if autocasts else torch.float32
 
 
 def pack(inputs: Tensor) -> Tensor | None:
@@ -92,7 +98,7 @@ def forward(
     spike_counts = source.new_empty(clips, shape[2] * shape[3], len(shift), dtype=torch.int32)
     size, constants = (
         spike_counts.shape[:2].numel(),
-        _constants(source, weight, len(shift), neuron, pool),
+        _constants(source.shape, weight, len(shift), neuron, pool),
     )
     filters = None if weight is None else weight.contiguous()
     _launch(
@@ -117,25 +123,25 @@ def forward(
 def backward(
     gradient: Tensor,
     trace: Trace,
-    source: Tensor,
+    source: Tensor | None,
+    shape: torch.Size,
     weight: Tensor | None,
     scale: Tensor,
     decay: Tensor,
     neuron: Neuron,
     pool: Pool,
     wants_inputs: bool,
-    wants_scale: bool,
 ) -> Gradients:
     clips, steps, rows, columns, channels = gradient.shape
     slots, size = firing.SLOTS.value, clips * rows * columns
     by_source = by_weight = None
     if weight is None:
-        has_dropped_edge = source.size(2) % pool.side or source.size(3) % pool.side
-        by_source = torch.zeros_like(source) if has_dropped_edge else torch.empty_like(source)
+        has_dropped_edge = shape[2] % pool.side or shape[3] % pool.side
+        by_source = gradient.new_zeros(shape) if has_dropped_edge else gradient.new_empty(shape)
     else:
         by_weight = weight.new_zeros(slots, *weight.shape)
     sums = scale.new_zeros(slots, 3, channels)
-    constants = _constants(source, weight, channels, neuron, pool)
+    constants = _constants(shape, weight, channels, neuron, pool)
     _launch(
         firing.backward,
         _grid(size, constants),
@@ -150,7 +156,7 @@ def backward(
         steps,
         size,
         **constants,
-        WANTS_SCALE=wants_scale,
+        WANTS_SCALE=weight is None and source is not None,
     )
     by_scale, by_shift, decays = sums.sum(0)
     return Gradients(
@@ -163,17 +169,17 @@ def backward(
 
 
 def _constants(
-    source: Tensor, weight: Tensor | None, channels: int, neuron: Neuron, pool: Pool
+    shape: torch.Size, weight: Tensor | None, channels: int, neuron: Neuron, pool: Pool
 ) -> dict[str, Any]:
     """What a kernel is compiled for. T and the batch size are not among them."""
     in_channels = 0 if weight is None else weight.size(1)
     tile = _tile(channels, 1024 if in_channels else 512)
     return tile | {
-        "H": source.size(2),
-        "W": source.size(3),
+        "H": shape[2],
+        "W": shape[3],
         "C_IN": in_channels,
         "POOL": int(pool),
-        "THRESHOLD": neuron.threshold,
+        "THRESHOLD": float(neuron.threshold),
         "SUBTRACTS": neuron.subtracts,
         "ANALOG": neuron.analog,
         "SIGMOID": neuron.surrogate == "sigmoid",
@@ -194,11 +200,16 @@ def _grid(pixels: int, tile: dict[str, Any]) -> tuple[int, int]:
 
 def _precision() -> str:
     """Round float32 products as cuDNN does in the other convolutions."""
-    return "tf32" if torch.backends.cudnn.allow_tf32 else "ieee"
+    return "tf32" if dense.allows_tf32() else "ieee"
 
 
 def _launch(
     kernel: Any, grid: tuple[int, ...], first: Tensor, *arguments: Any, **constants: Any
 ) -> None:
     with torch.cuda.device_of(first):
-        kernel[grid](first, *arguments, **constants)
+        try:
+            kernel[grid](first, *arguments, **constants)
+        except torch.OutOfMemoryError:
+            raise
+        except Exception as error:  # Triton compiles at a launch, and fails in many types
+            raise InputError(toolchain.explain(error)) from error

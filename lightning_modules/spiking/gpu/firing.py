@@ -68,6 +68,15 @@ def _pick(winner, values):
     )
 
 
+@triton.jit
+def _as_operand(weights, DTYPE: tl.constexpr, PRECISION: tl.constexpr):
+    """A TF32 product cuts off a float's last 13 bits, which shrinks every weight. Round instead."""
+    if tl.float32 == DTYPE and PRECISION == "tf32":
+        bits = (weights.to(tl.int32, bitcast=True) + (1 << 12)) & -(1 << 13)
+        weights = bits.to(tl.float32, bitcast=True)
+    return weights.to(DTYPE)
+
+
 @triton.jit(do_not_specialize=["steps", "size"])
 def forward(
     source, weight, scale, shift, decay,
@@ -96,7 +105,8 @@ def forward(
         filters = ()
         for q in tl.static_range(SIDE * SIDE):
             taps, used = window_filter_offsets(q, channels, C, C_IN, DEPTH)
-            filters += (tl.load(weight + taps, used, 0.0).to(source.dtype.element_ty),)
+            weights = tl.load(weight + taps, used, 0.0)
+            filters += (_as_operand(weights, source.dtype.element_ty, PRECISION),)
     else:
         at = offsets(clip * steps, SIDE * y, SIDE * x, channels, H, W, C)
 

@@ -1,0 +1,76 @@
+"""The layers of any network whose work can be counted, and their names."""
+
+import snntorch
+from torch import nn
+from torch.nn.modules.batchnorm import _NormBase
+from torch.nn.utils.parametrize import ParametrizationList
+
+from lightning_modules.spiking.block import SpikingBlock, SpikingConv, SpikingLinear
+from lightning_modules.spiking.norm import BatchNorm
+
+Convolution = nn.Conv1d | nn.Conv2d | nn.Conv3d
+Synapses = Convolution | nn.Linear
+SnnTorchNeurons = snntorch.SpikingNeuron | snntorch.LeakyParallel
+Neurons = SpikingBlock | SnnTorchNeurons
+# Their parameters fold into a neighbouring layer's weights.
+Folded = BatchNorm | _NormBase | nn.GroupNorm | nn.LayerNorm | nn.RMSNorm | ParametrizationList
+
+
+def synapses(layer: nn.Module) -> Synapses | None:
+    """The layer's convolution or linear map, if it has one."""
+    if isinstance(layer, SpikingConv):
+        return layer.conv
+    if isinstance(layer, SpikingLinear):
+        return layer.linear
+    return layer if isinstance(layer, Synapses) else None
+
+
+def named_layers(network: nn.Module) -> dict[str, nn.Module]:
+    """Each layer by its module's path or, in a plain stack, as ``conv1``, ... and ``dense``."""
+    layers = _layers_by_path(network)
+    if not _is_stack(network, layers):
+        return {path or "network": layer for path, layer in layers.items()}
+    return {
+        f"conv{number}" if isinstance(layer, SpikingConv) else "dense": layer
+        for number, layer in enumerate(layers.values(), 1)
+    }
+
+
+def is_plain_stack(network: nn.Module) -> bool:
+    """Whether it is one list of `SpikingConv` blocks, under at most one `SpikingLinear`."""
+    return _is_stack(network, _layers_by_path(network))
+
+
+def uncounted_layers(network: nn.Module) -> list[str]:
+    """The modules with weights of their own whose operations cannot be counted.
+
+    A module whose weights do no synaptic work says so with ``weights_are_free = True``.
+    """
+    return [
+        f"{path or 'network'} ({type(module).__name__})"
+        for path, module in network.named_modules()
+        if list(module.parameters(recurse=False))
+        and not isinstance(module, Synapses | Neurons | Folded)
+        and not getattr(module, "weights_are_free", False)
+    ]
+
+
+def _layers_by_path(network: nn.Module) -> dict[str, nn.Module]:
+    layers = {
+        path: module
+        for path, module in network.named_modules()
+        if isinstance(module, Synapses | Neurons)
+    }
+    within_blocks = {
+        synapses(layer) for layer in layers.values() if isinstance(layer, SpikingBlock)
+    }
+    return {path: layer for path, layer in layers.items() if layer not in within_blocks}
+
+
+def _is_stack(network: nn.Module, layers: dict[str, nn.Module]) -> bool:
+    blocks = list(layers.values())
+    convolutions = blocks[:-1] if blocks and isinstance(blocks[-1], SpikingLinear) else blocks
+    if not convolutions or not all(isinstance(block, SpikingConv) for block in convolutions):
+        return False
+    parent = network.get_submodule(next(iter(layers)).rpartition(".")[0])
+    return list(parent.children()) in (convolutions, blocks)
