@@ -31,8 +31,9 @@ def run(inputs: Tensor, layer: Layer, backend: Backend) -> Firing:
     device = inputs.device
     if _why_not_fused(device, backend):
         return reference.run(inputs, layer)
-    kernels = cast(fused.Kernels, import_module(FUSED[device.type][1]))
-    if device.type != "cpu":
+    compiler, module = FUSED[device.type]
+    kernels = cast(fused.Kernels, import_module(module))
+    if compiler == "Triton":  # its code differs with each GPU, and no test has seen them all
         self_check.require_correct(kernels, inputs, layer)
     return fused.run(kernels, inputs, layer)
 

@@ -73,9 +73,9 @@ def _check(kernels: fused.Kernels, variant: Variant) -> None:
         if variant.has_norm:
             comparisons += _compare_norm(kernels, variant)
     for name, found, expected, tolerance in comparisons:
-        error = (found.detach().cpu().float() - expected.float()).abs().max()
+        error = (found.detach().cpu().float() - expected.detach().float()).abs().max()
         require(
-            error <= tolerance * expected.abs().max(),
+            error <= tolerance * expected.detach().abs().max(),
             f"the Triton kernels give wrong {name} on {variant.device} in {variant.dtype}: "
             f"update the GPU's driver and PyTorch, or {WAY_OUT}",
         )

@@ -30,7 +30,9 @@ def test_the_embedding_is_a_weighted_blurred_cosine_transform():
     network = MotionNetwork(8, [8], NEURONS["lif"], harmonics=3, blur=0.5)
     network.readout_logits.data.normal_(0, 0.02)
     frames = torch.poisson(torch.full((2, 7, 8, 10, 12), 1.0))
-    waves = scipy.fft.dct(network.blocks(frames).movedim(2, -1).detach().numpy(), axis=1, norm="ortho")[:, :3]
+    waves = scipy.fft.dct(
+        network.blocks(frames).movedim(2, -1).detach().numpy(), axis=1, norm="ortho"
+    )[:, :3]
     weights = np.exp(50 * network.readout_logits.detach().numpy()).repeat(3, 1)
     maps = waves * weights[:, None, :, None]
     for axis in (2, 3):

@@ -140,3 +140,12 @@ def test_half_precision_keeps_the_references_spikes(device):
     torch.testing.assert_close(
         block.conv.weight.grad.cpu(), reference.conv.weight.grad, rtol=5e-3, atol=5e-3
     )
+
+
+@pytest.mark.parametrize(("neuron", "keeps_currents"), [("gaitspike", False), ("plif", True)])
+def test_currents_are_saved_only_for_a_learnt_scale(neuron, keeps_currents, device):
+    block = SpikingConv(8, 16, NEURONS[neuron], Pool.BEFORE_NEURON, batch_norm=False).to(device)
+    inputs, sizes = torch.ones(1, 2, 8, 6, 6, device=device), []
+    with torch.autograd.graph.saved_tensors_hooks(lambda saved: sizes.append(saved.shape), id):
+        block(inputs)
+    assert ((1, 2, 6, 6, 16) in sizes) == keeps_currents

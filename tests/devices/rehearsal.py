@@ -1,0 +1,48 @@
+"""Runs, on the pretend device, the fits that a JSON file names: ``{name: [option, ...]}``.
+
+It writes the file again with each fit's Triton launches, or with its traceback.
+"""
+
+import json
+import sys
+import traceback
+from pathlib import Path
+
+import pytest
+import torch
+
+from kinespike.training import train
+from tests.devices import pretend
+from tests.devices.precision import float32_convolutions
+
+
+def check_that_it_is_another_device(device):
+    there = torch.ones(2, device=device)
+    assert (there + torch.tensor(1)).tolist() == [2, 2]
+    for mistake in (
+        lambda: there + torch.ones(2),
+        lambda: torch.cat([there, torch.ones(2)]),
+        lambda: torch.ones(2)[there.long()],
+        lambda: torch.tensor(0.0).add_(there.sum()),
+    ):
+        with pytest.raises(RuntimeError, match="both pretend and cpu"):
+            mistake()
+    with pytest.raises(TypeError):
+        there.numpy()
+
+
+def rehearse(options):
+    pretend.launches.clear()
+    try:
+        train("fit", options)
+    except Exception:
+        return {"error": traceback.format_exc()}
+    return {"launches": dict(pretend.launches)}
+
+
+if __name__ == "__main__":
+    path = Path(sys.argv[1])
+    fits = json.loads(path.read_text())
+    with pretend.pretend_gpu() as device, float32_convolutions("ieee"):
+        check_that_it_is_another_device(device)
+        path.write_text(json.dumps({name: rehearse(options) for name, options in fits.items()}))
