@@ -83,7 +83,7 @@ def run_parts(
             )
         )
     if layers := [
-        match[1] for name in metrics if (match := re.fullmatch(r"energy/(\w+)/synops", name))
+        match[1] for name in metrics if (match := re.fullmatch(r"energy/(.+)/synops", name))
     ]:
         energies = (
             [metrics[f"energy/{layer}/{name}_mj"] for layer in layers]
@@ -161,11 +161,7 @@ def _layers(metrics: dict[str, float], layers: list[str]) -> Table:
     rows = [
         (
             layer,
-            f"{metrics[f'spikes/test/{layer}']:.2%}",
-            *(
-                int(metrics[f"spikes/test/{layer}_{state}_channels"])
-                for state in ("silent", "saturated")
-            ),
+            *_firing(metrics, layer),
             *(
                 f"{metrics[f'energy/{layer}/{name}']:.3g}"
                 for name in ("synops", "synaptic_mj", "total_mj")
@@ -186,6 +182,14 @@ def _layers(metrics: dict[str, float], layers: list[str]) -> Table:
         ],
         rows,
     )
+
+
+def _firing(metrics: dict[str, float], layer: str) -> tuple[str | int, ...]:
+    key = f"spikes/test/{layer}"
+    if key not in metrics:  # synapses without neurons
+        return "", "", ""
+    channels = (int(metrics[f"{key}_{state}_channels"]) for state in ("silent", "saturated"))
+    return f"{metrics[key]:.2%}", *channels
 
 
 def _ablations(metrics: dict[str, float]) -> list[Part]:

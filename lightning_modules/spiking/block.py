@@ -45,7 +45,8 @@ class SpikingBlock(nn.Module):
         if self.leak_logit is None:
             return self.resting_decay, self.resting_gain
         leak = torch.sigmoid(self.leak_logit)
-        return 1 - leak, leak * (self.neuron.gain / (1 - self.neuron.decay))
+        ratio = self.neuron.gain / (1 - self.neuron.decay)
+        return 1 - leak, leak if ratio == 1 else leak * ratio
 
     def _run(self, channels_last: Tensor, layer: Layer) -> Tensor:
         output, self.spike_counts = backends.run(channels_last, layer, self.backend)

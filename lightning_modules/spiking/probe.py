@@ -58,6 +58,8 @@ class Probe(ABC):
     def close(self) -> None:
         for handle in self._handles:
             handle.remove()
+        if self._frames is not None:  # keep the number of clips and the device, but not the memory
+            self._frames = self._frames.new_empty(len(self._frames), 0)
 
     def zeros(self, *shape: int, dtype: torch.dtype) -> Tensor:
         """``[B, *shape]``: the counts of a layer that did not run."""
