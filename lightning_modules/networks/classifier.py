@@ -5,7 +5,7 @@ from typing import NamedTuple, cast
 import torch
 from torch import Tensor, nn
 
-from lightning_modules.spiking import SpikingConv, SpikingLinear
+from lightning_modules.spiking import SpikingConv, SpikingOutput
 
 
 class Answer(NamedTuple):
@@ -23,7 +23,7 @@ class SpikingClassifier(nn.Module):
         self.blocks = blocks
         last = cast(SpikingConv, blocks[-1])
         width, height = (side >> len(blocks) for side in frame_size)
-        self.head = SpikingLinear(
+        self.head = SpikingOutput(
             width * height * last.conv.out_channels, n_classes, last.neuron, last.backend
         )
 

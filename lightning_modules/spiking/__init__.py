@@ -4,7 +4,7 @@ Layers take and give ``[B, T, C, ...]``: clips, time steps, channels, and then a
 """
 
 from lightning_modules.spiking.backends import Backend, backend_name
-from lightning_modules.spiking.block import NeuronLayer, SpikingConv, SpikingLinear
+from lightning_modules.spiking.block import NeuronLayer, SpikingConv, SpikingLinear, SpikingOutput
 from lightning_modules.spiking.neurons import NEURONS, Neuron, NeuronName, Pool
 from lightning_modules.spiking.operations import OperationCounter, Operations, SynapticOperations
 from lightning_modules.spiking.over_time import OverTime
@@ -23,6 +23,7 @@ __all__ = [
     "SpikeCounter",
     "SpikingConv",
     "SpikingLinear",
+    "SpikingOutput",
     "SynapticOperations",
     "backend_name",
 ]

@@ -164,6 +164,18 @@ class SpikingLinear(SpikingBlock):
         return self._fire(self.currents(inputs))
 
 
+class SpikingOutput(SpikingLinear):
+    """One neuron for each class. A CNN twin gives its currents instead, as plain logits.
+
+    A ReLU has no surrogate gradient, so a class that fell silent would never learn again.
+    """
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        currents = self.currents(inputs)
+        spikes = self._fire(currents)
+        return currents if self.neuron.analog and self.neuron.decay == 0 else spikes
+
+
 def _require_shape(inputs: Tensor, fits: bool, expected: str) -> None:
     """Compiled kernels check no bounds."""
     require(fits and inputs.numel(), f"expected {expected}, got {list(inputs.shape)}")

@@ -67,8 +67,9 @@ class Dispatcher(TorchDispatchMode):
 def dispatch(operator, args, kwargs):
     if not any(map(is_pretend, tree_leaves((args, kwargs)))):
         return operator(*args, **kwargs)
+    # Inference mode leaves whole the operators that autograd would have split into simpler ones.
     composite = torch._C.DispatchKey.CompositeImplicitAutograd
-    if operator.has_kernel_for_dispatch_key(composite):  # inference mode leaves these whole
+    if torch._C._dispatch_has_kernel_for_dispatch_key(operator.name(), composite):
         with Dispatcher():
             return operator._op_dk(composite, *args, **kwargs)
 

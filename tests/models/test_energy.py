@@ -139,3 +139,15 @@ def test_input_ablations_equal_tests_with_that_input(few_shot_run):
         metrics["energy/total_mj"] / 2, rel=0.2
     )
     assert metrics["ablation/noise_1_hz/synaptic_mj"] > metrics["energy/synaptic_mj"]
+
+
+def test_the_cnn_twin_learns_and_multiplies(walkers, tmp_path):
+    from tests.running import IDENTITY, fit
+
+    options = "--model.neuron=relu", "--trainer.max_epochs=12"
+    metrics = fit(IDENTITY, walkers, tmp_path / "twin", *options).metrics()
+    assert metrics["test/acc"] > 0.8
+    for layer, pj in (("conv1", 23.6), ("conv2", 23.6 * 4.6 / 0.9), ("dense", 23.6 * 4.6 / 0.9)):
+        synops = metrics[f"energy/{layer}/synops"]
+        assert metrics[f"energy/{layer}/synaptic_mj"] == pytest.approx(synops * pj * 1e-9)
+        assert synops > 0
