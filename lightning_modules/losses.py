@@ -50,8 +50,10 @@ def pair_loss(embeddings: Tensor) -> Tensor:
     of length 1.
     """
     n_way, clips, _ = embeddings.shape
-    vectors = embeddings.flatten(0, 1)
+    vectors = embeddings.flatten(0, 1).float()
     labels = torch.arange(n_way, device=vectors.device).repeat_interleave(clips)
     itself = torch.eye(len(vectors), dtype=torch.bool, device=vectors.device)
-    logits = (PAIR_SHARPNESS * vectors @ vectors.T).float().masked_fill(itself, -1e4)
+    # In bf16, logits of this size would come in steps of 0.125.
+    with torch.autocast(vectors.device.type, enabled=False):
+        logits = (PAIR_SHARPNESS * vectors @ vectors.T).masked_fill(itself, -1e4)
     return F.cross_entropy(logits, ((labels[:, None] == labels) & ~itself) / (clips - 1))

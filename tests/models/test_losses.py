@@ -7,7 +7,7 @@ import torch
 from datamodules.batches import Clips, Episode
 from lightning_modules.few_shot import FewShotGestures
 from lightning_modules.gait import GaitSpike
-from lightning_modules.losses import classification_loss, contrastive_loss, sparsity_loss
+from lightning_modules.losses import classification_loss, contrastive_loss, pair_loss, sparsity_loss
 
 
 def test_ld_uses_plain_distances_to_mean_prototypes():
@@ -66,3 +66,10 @@ def test_gaitspikes_loss_is_snntorchs_count_loss():
     assert model.training_step(Clips(frames, labels, *[labels] * 4)).item() == pytest.approx(
         expected.item()
     )
+
+
+def test_the_pair_loss_is_the_same_under_autocast():
+    embeddings = torch.nn.functional.normalize(torch.rand(3, 4, 32), dim=-1)
+    with torch.autocast("cpu", torch.bfloat16):
+        mixed = pair_loss(embeddings)
+    assert mixed == pair_loss(embeddings)
