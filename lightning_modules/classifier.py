@@ -62,6 +62,7 @@ class SpikeCountModule(SpikingModule):
             }
             if stage == "test":
                 metrics |= _by_condition_and_view(known)
+            if stage == "test" and accuracy.confusion is not None:
                 findings["confusion"] = {
                     "title": "test clips",
                     "classes": self.data.classes[:n_classes],

@@ -47,12 +47,12 @@ class PrototypeModule(SpikingModule):
             metrics["acc"] = sum(accuracy.mean for accuracy in accuracies.values()) / len(
                 accuracies
             )
-        elif accuracies:
+        elif accuracies and (confusion := accuracies[max(shots)].confusion) is not None:
             names = [self.data.classes[label] for label in classes]
             findings["confusion"] = {
                 "title": f"{max(shots)}-shot queries",
                 "classes": names,
-                "counts": accuracies[max(shots)].confusion.tolist(),
+                "counts": confusion.tolist(),
             }
         return Scores(metrics, findings)
 

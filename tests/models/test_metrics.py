@@ -5,6 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from datamodules.batches import NONE, EpisodeProtocol
+from lightning_modules import metrics
 from lightning_modules.classifier import decide
 from lightning_modules.gallery import gallery_scores
 from lightning_modules.metrics import ClipCollector, clip_accuracy, draw_episodes, episode_accuracy
@@ -77,3 +78,16 @@ def test_gallery_scores_on_paper():
     assert gallery_scores(rows) == pytest.approx(
         {"rank1": 3 / 4, "eer": 1 / 4, "rank1_cross_view_nm": (1 + 1 / 2) / 2}
     )
+
+
+def test_many_classes_score_the_same_with_no_matrix_of_all_pairs(monkeypatch):
+    torch.manual_seed(0)
+    labels = torch.arange(300).repeat_interleave(3)
+    embeddings = torch.randn(300, 8)[labels] + torch.randn(900, 8)
+    protocol = EpisodeProtocol(5, (1,), 2, 40)
+    together = episode_accuracy(embeddings, labels, protocol, 1)
+    monkeypatch.setattr(metrics, "MAX_GRAM_CLIPS", 100)
+    with torch.profiler.profile(profile_memory=True) as profile:
+        apart = episode_accuracy(embeddings, labels, protocol, 1)
+    assert 0.3 < apart.mean == together.mean < 1
+    assert max(event.cpu_memory_usage for event in profile.events()) < 300 * 300
