@@ -18,7 +18,8 @@ export KINESPIKE_CACHE="${KINESPIKE_CACHE:-$HOME/.cache/kinespike}"
 # SLURM requeues a pre-empted job itself; this does so before the time limit too.
 trap 'scontrol requeue "$SLURM_JOB_ID"' USR1
 
-srun --kill-on-bad-exit kinespike fit \
+# In SLURM 22.05 to 23.11, srun does not inherit --cpus-per-task.
+srun --kill-on-bad-exit --cpus-per-task "${SLURM_CPUS_PER_TASK:-1}" kinespike fit \
   --trainer.default_root_dir "runs/slurm-$SLURM_JOB_ID" --ckpt_path last \
   --trainer.num_nodes "$SLURM_JOB_NUM_NODES" --trainer.devices "$SLURM_NTASKS_PER_NODE" \
   --trainer.enable_progress_bar false "$@" &
