@@ -5,8 +5,8 @@ import math
 import os
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from dataclasses import asdict, dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -15,15 +15,18 @@ from lightning import LightningDataModule
 from torch.utils.data import DataLoader
 
 from datamodules.batches import NONE
-from datamodules.catalogue import Entry, Split, Splits, labels_of
+from datamodules.catalogue import Entry, Split, Splits, known_classes, labels_of
 from datamodules.clip_set import ClipSet, View
 from datamodules.errors import InputError, listed, require, require_positive
-from datamodules.events.recording import Recording, Size
-from datamodules.events.sources import Source
-from datamodules.events.store import Store, open_store
-from datamodules.preprocessing import Preprocessing
-from datamodules.sampling import Batches, BatchKeys, OrderedBatches
-from datamodules.workers import end_with
+from datamodules.events.layout import class_key
+from datamodules.events.raw import ReadOptions
+from datamodules.events.recording import Recording, Size, assume_sensor
+from datamodules.events.sources import Source, digest
+from datamodules.loading import make_loader
+from datamodules.preprocessing import Preprocessing, commonest
+from datamodules.record import TrainingRecord
+from datamodules.sampling import Batches, OrderedBatches
+from datamodules.store import Store, open_store
 
 FITTING_CLIPS = 64
 
@@ -59,7 +62,9 @@ class EventDataModule(LightningDataModule, ABC):
         require((self.num_workers or 0) >= 0, "--data.num_workers cannot be negative")
         require(self.keep_gib >= 0, "--data.keep_gib cannot be negative")
         self.trained_classes: list[str] | None = None
+        self.record = TrainingRecord()
         self.skipped: list[str] = []
+        self._training_sensor: Size | None = None
         self._epochs_done = 0
 
     @abstractmethod
@@ -79,7 +84,11 @@ class EventDataModule(LightningDataModule, ABC):
 
     @abstractmethod
     def origin(self) -> str:
-        """Where the clips come from. A changed dataset's store replaces that of the same origin."""
+        """Where the clips come from, which names their store."""
+
+    def read_options(self) -> ReadOptions:
+        """What a recogniser should take as given in files like these."""
+        return ReadOptions()
 
     def unlabelled(self) -> list[Source]:
         """What ``predict`` labels."""
@@ -103,39 +112,97 @@ class EventDataModule(LightningDataModule, ABC):
         return self.catalogue()
 
     @cached_property
+    def _prepared(self) -> Store:
+        return open_store(self.origin(), [entry.source for entry in self.entries])
+
+    @cached_property
     def store(self) -> Store:
-        store = open_store(self.origin(), [entry.source for entry in self.entries])
-        if store.inferred_sensor:
-            log.info(
-                "The files state no sensor size; their coordinates suggest %dx%d",
-                *store.inferred_sensor,
-            )
+        """Files that state no sensor get training's, unless they are all from a larger one."""
+        store, known = self._prepared, self._training_sensor
+        if store.assumed_sensor is None:
+            return store
+        if known and (
+            assume_sensor(store.assumed_sensor, known) == known
+            or any(self.record.use_of(entry, self.digests) for entry in self.entries)
+        ):
+            return store.assuming(known)
+        note = "The files state no sensor size; their coordinates suggest %dx%d"
+        log.info(note, *store.assumed_sensor)
         return store
+
+    def camera_sensor(self) -> Size:
+        """The sensor of the training recordings, before any resampling."""
+        return self._training_sensor or self.store.assumed_sensor or commonest(self._sensors())
 
     @cached_property
     def rows(self) -> dict[Source, int]:
         return {entry.source: row for row, entry in enumerate(self.entries)}
 
+    def digests(self, entry: Entry) -> tuple[str, str]:
+        clip = self._prepared.clips[self.rows[entry.source]]
+        return clip.summary.events_digest, clip.source_digest
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """The same for the same clips under the same labels, wherever they lie."""
+        return digest(
+            [
+                f"{self.digests(entry)[0]} {entry.label} {entry.split} {entry.person}"
+                for entry in self.entries
+            ]
+        )
+
     @cached_property
     def splits(self) -> Splits:
-        return self.split(self._usable_entries)
+        spellings = {class_key(label): label for label in self.trained_classes or ()}
+        entries = [
+            replace(entry, label=spellings.get(class_key(entry.label), entry.label))
+            for entry in self._usable_entries
+        ]
+        if self.trained_classes is not None:
+            self.record.refuse_relabelled(entries, self.digests)
+        dealt = self.split(entries)
+        if not self.record.clips:
+            self._warn_of_copies(dealt)
+            return dealt
+        splits = self.record.restore(entries, dealt, self.digests)
+        self.record.refuse_seen_people(splits["test"])
+        if any(_sources(splits[split]) != _sources(dealt[split]) for split in splits):
+            log.info("Clips that the checkpoint has met stay in the splits that they had then")
+        require(
+            splits["test"] or not dealt["test"],
+            "every test clip trained the checkpoint; test it on other recordings",
+        )
+        return splits
+
+    def seen_classes(self, entries: list[Entry]) -> set[str]:
+        """Those of the labels that the weights have trained on, which cannot be novel."""
+        return self.record.seen_classes(entries, self.digests) | set(self.trained_classes or ())
+
+    def named_novel_classes(self, entries: list[Entry]) -> list[str]:
+        novel = known_classes(self.novel_classes or [], entries)
+        seen = self.seen_classes(entries).intersection(novel)
+        require(
+            not seen, f"--data.novel_classes: the checkpoint was trained on {listed(sorted(seen))}"
+        )
+        return novel
 
     @cached_property
     def _usable_entries(self) -> list[Entry]:
         usable = []
-        for entry, count in zip(self.entries, self.store.index["count"], strict=True):
-            if count:
+        for entry, clip in zip(self.entries, self._prepared.clips, strict=True):
+            if clip.summary.events:
                 usable.append(entry)
             else:
                 self.on_blank(entry.source)
-        usable = self.sift(usable)
+        usable = self.select(usable)
         if self.skipped:
             log.warning(
                 "Skipping %d (the report lists all): %s", len(self.skipped), listed(self.skipped, 5)
             )
         return usable
 
-    def sift(self, entries: list[Entry]) -> list[Entry]:
+    def select(self, entries: list[Entry]) -> list[Entry]:
         """The entries to use, out of those that hold events. Others belong in ``skipped``."""
         return entries
 
@@ -179,7 +246,8 @@ class EventDataModule(LightningDataModule, ABC):
     @cached_property
     def unlabelled_clips(self) -> ClipSet:
         sources = self.unlabelled()
-        store = open_store(f"unlabelled {self.origin()}", sources)
+        sensor = self._training_sensor or self.preprocessing.sensor_size or self.camera_sensor()
+        store = open_store(self.origin(), sources).assuming(sensor)
         entries = [Entry(source, "") for source in sources]
         return ClipSet(
             entries,
@@ -194,8 +262,25 @@ class EventDataModule(LightningDataModule, ABC):
         """Any rank may come first: the store's lock lets one prepare it while the others wait."""
         if stage == "validate":
             require(self.splits["val"], "there are no validation clips; see --data.val_fraction")
+        if stage == "fit" and self.trained_classes is not None:
+            self._refuse_other_classes()
         if stage != "predict":
             self.check(stage)
+
+    def _warn_of_copies(self, splits: Splits) -> None:
+        """A published dataset's splits are left as they are, so that results compare."""
+        trained = {self.digests(entry)[0] for entry in splits["train"]}
+        copies = [each.source.name for each in splits["test"] if self.digests(each)[0] in trained]
+        if copies:
+            log.warning("The dataset has these test clips in training too: %s", listed(copies, 3))
+
+    def _refuse_other_classes(self) -> None:
+        changed = set(labels_of(self.splits["train"])) ^ set(self.trained_classes or ())
+        require(
+            not changed,
+            f"the data's training classes differ from the checkpoint's in "
+            f"{listed(sorted(changed), 4)}; to fine-tune, give it as --init_from, not --ckpt_path",
+        )
 
     def train_dataloader(self) -> DataLoader[Any]:
         seed = int(os.environ.get("PL_GLOBAL_SEED", torch.initial_seed()))
@@ -227,48 +312,44 @@ class EventDataModule(LightningDataModule, ABC):
         return replace(batches, clips=replace(batches.clips, keep_on=device))
 
     def _loader(self, batches: Batches) -> DataLoader[Any]:
-        keys, on_gpu, devices = BatchKeys(len(batches)), False, 1
-        if trainer := self.trainer:
-            # On resuming, workers start before Lightning has restored the epoch.
-            epoch = self._epochs_done
-            keys = BatchKeys(len(batches), trainer.global_rank, trainer.world_size, epoch)
-            on_gpu, devices = trainer.strategy.root_device.type == "cuda", trainer.num_devices
-        is_kept = batches.clips.keep_on is not None
-        workers = 0 if is_kept else self.num_workers
-        if workers is None:
-            cores = (
-                len(os.sched_getaffinity(0))
-                if hasattr(os, "sched_getaffinity")
-                else os.cpu_count() or 1
-            )
-            workers = min(8, len(keys), max(0, cores // devices - 1)) if on_gpu else 0
-        return DataLoader(
-            batches,
-            batch_size=None,
-            sampler=keys,
-            num_workers=workers,
-            pin_memory=on_gpu and not is_kept,
-            persistent_workers=workers > 0,
-            worker_init_fn=partial(end_with, os.getpid()),
-        )
+        return make_loader(batches, self.trainer, self.num_workers, self._epochs_done)
 
-    def state_dict(self) -> dict[str, Any]:
-        progress: Any = self.trainer.fit_loop.epoch_progress.current if self.trainer else None
+    @cached_property
+    def _facts_of_training(self) -> dict[str, Any]:
         return {
-            "epochs_done": progress.processed if progress else 0,
             "classes": self.classes[: self.n_classes],
             "time_bins": self.time_bins,
             "preprocessing": self.fitted_preprocessing().as_dict(),
+            "camera_sensor": self.camera_sensor(),
+            "read_options": asdict(self.read_options()),
+            "record": self.record.including(self.splits, self.digests).as_dict(),
+            "fingerprint": self.fingerprint,
         }
 
+    def state_dict(self) -> dict[str, Any]:
+        progress: Any = self.trainer.fit_loop.epoch_progress.current if self.trainer else None
+        return {"epochs_done": progress.processed if progress else 0, **self._facts_of_training}
+
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
-        """Take on what training fixed and no option says: the order of classes, and the view."""
+        """Take on what training fixed and no option says: classes, splits, sensor and framing."""
         self._epochs_done = state_dict["epochs_done"]
+        self.preprocessing = self.preprocessing.fitted_as(state_dict["preprocessing"])
         if self.trained_classes != state_dict["classes"]:
             self.trained_classes = list(state_dict["classes"])
-            for derived in ("splits", "classes"):
+            sensor = state_dict["camera_sensor"]
+            self._training_sensor = (sensor[0], sensor[1]) if sensor else None
+            self.respect(TrainingRecord.from_dict(state_dict["record"]))
+
+    def respect(self, record: TrainingRecord) -> None:
+        """Keep what trained a network, such as one to fine-tune, out of the test."""
+        if record != self.record or self.trained_classes:
+            self.record = record
+            for derived in ("store", "splits", "classes", "_facts_of_training"):
                 vars(self).pop(derived, None)
-        self.preprocessing = self.preprocessing.fitted_as(state_dict["preprocessing"])
+
+
+def _sources(entries: list[Entry]) -> set[Source]:
+    return {entry.source for entry in entries}
 
 
 @dataclass(kw_only=True, eq=False)
@@ -279,4 +360,4 @@ class OnDisk(EventDataModule, ABC):
     """The dataset's folder, which may be read-only."""
 
     def origin(self) -> str:
-        return f"{type(self).__name__} {Path(self.root).expanduser().resolve()}"
+        return str(Path(self.root).expanduser().resolve())

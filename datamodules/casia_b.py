@@ -10,6 +10,7 @@ from datamodules.errors import require
 from datamodules.events import files
 from datamodules.events.casia import find_sequences, missing_sequences
 from datamodules.events.presets import CASIA_B
+from datamodules.events.raw import ReadOptions
 from datamodules.events.sources import FileSource, Source
 from datamodules.preprocessing import GaitPreprocessing
 
@@ -36,6 +37,9 @@ class CasiaB(IdentityDataModule, OnDisk):
     contrast: float = 0.2
     """The step in log intensity for which video gives one event."""
 
+    def read_options(self) -> ReadOptions:
+        return ReadOptions(contrast=self.contrast)
+
     def catalogue(self) -> list[Entry]:
         sequences = find_sequences(files.existing_folder(self.root, _ADVICE))
         require(sequences, f"{self.root} holds no CASIA-B sequences{_ADVICE}")
@@ -55,7 +59,7 @@ class CasiaB(IdentityDataModule, OnDisk):
     def on_blank(self, source: Source) -> None:
         self.skipped.append(f"{source.name}: blank")
 
-    def sift(self, entries: list[Entry]) -> list[Entry]:
+    def select(self, entries: list[Entry]) -> list[Entry]:
         trained = {entry.label for entry in entries if entry.split == "train"}
         self.skipped += [
             f"{entry.source.name}: its subject has no training walk"

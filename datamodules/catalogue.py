@@ -8,7 +8,7 @@ from typing import TypeVar
 
 from datamodules.errors import listed, require
 from datamodules.events.files import natural_order
-from datamodules.events.layout import Split
+from datamodules.events.layout import Split, class_key
 from datamodules.events.sources import Source
 
 Item = TypeVar("Item")
@@ -67,7 +67,7 @@ def known_classes(names: Iterable[str], entries: Sequence[Entry]) -> list[str]:
             else [
                 label
                 for label in labels
-                if label.lstrip("0").casefold() == name.lstrip("0").casefold()
+                if class_key(label).lstrip("0") == class_key(name).lstrip("0")
             ]
         )
         require(

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 
 from datamodules.augmentation import Augmentation
 from datamodules.base import EventDataModule
-from datamodules.catalogue import Entry, Splits, hold_out, known_classes, labels_of
+from datamodules.catalogue import Entry, Splits, hold_out, labels_of
 from datamodules.errors import listed, require
 from datamodules.preprocessing import GaitPreprocessing
 from datamodules.sampling import ShuffledBatches
@@ -29,11 +29,12 @@ class ClassificationDataModule(EventDataModule, ABC):
         )
 
     def split(self, entries: list[Entry]) -> Splits:
-        novel = known_classes(self.novel_classes or [], entries)
+        novel = self.named_novel_classes(entries)
         if self.trained_classes is not None:
-            seen = [label for label in novel if label in self.trained_classes]
-            require(not seen, f"--data.novel_classes: the checkpoint was trained on {listed(seen)}")
-            novel = [label for label in labels_of(entries) if label not in self.trained_classes]
+            seen = self.seen_classes(entries)
+            novel = [label for label in labels_of(entries) if label not in seen]
+            usable = {*novel, *self.trained_classes}
+            entries = [entry for entry in entries if entry.label in usable]
 
         train = [entry for entry in entries if entry.split in ("train", None)]
         val = [entry for entry in entries if entry.split == "val" and entry.label not in novel]
@@ -54,13 +55,8 @@ class ClassificationDataModule(EventDataModule, ABC):
                 len(trainable) >= 2,
                 f"training needs at least 2 classes, and the data has {len(trainable)}",
             )
-            missing = [label for label in self.trained_classes or () if label not in trainable]
-            require(
-                not missing,
-                f"the checkpoint was trained on {listed(missing)}, which the data lacks",
-            )
         require(
-            stage == "test" or val or not self.val_fraction,
+            stage == "test" or val or not self.val_fraction or self.record.clips,
             "no class has a clip to spare for validation: "
             "each needs at least 2 besides its test clips",
         )

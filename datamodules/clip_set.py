@@ -12,8 +12,8 @@ from torch import Tensor
 from datamodules.batches import CONDITIONS, NONE, Clips
 from datamodules.catalogue import Entry
 from datamodules.events.recording import Array, Recording, make_events
-from datamodules.events.store import Store
 from datamodules.preprocessing import CENTRE, Preprocessing, windowed
+from datamodules.store import Store
 from datamodules.transforms import BackgroundNoise
 
 

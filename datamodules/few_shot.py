@@ -12,12 +12,11 @@ from datamodules.catalogue import (
     Splits,
     by_label,
     hold_out,
-    known_classes,
     labels_of,
     shuffled,
 )
 from datamodules.episodes import Episodes
-from datamodules.errors import listed, require, require_positive
+from datamodules.errors import require, require_positive
 from datamodules.preprocessing import GesturePreprocessing
 
 MIN_VAL_CLIPS = 2  # one to learn from and one to ask about
@@ -67,8 +66,10 @@ class FewShotDataModule(EventDataModule, ABC):
             )
 
     def split(self, entries: list[Entry]) -> Splits:
-        novel = self._novel_classes(entries)
+        novel = set(self._novel_classes(entries))
         base = [entry for entry in entries if entry.label not in novel]
+        if self.trained_classes is not None:
+            base = [entry for entry in base if entry.label in self.trained_classes]
         train = [entry for entry in base if entry.split in ("train", None)]
         val = [entry for entry in base if entry.split == "val"]
         if not val:
@@ -80,13 +81,13 @@ class FewShotDataModule(EventDataModule, ABC):
 
     def _novel_classes(self, entries: list[Entry]) -> list[str]:
         if self.novel_classes is not None:
-            novel = known_classes(self.novel_classes, entries)
-            seen = [label for label in novel if label in (self.trained_classes or ())]
-            require(not seen, f"--data.novel_classes: the checkpoint was trained on {listed(seen)}")
-            return novel
-        testable = labels_of(entry for entry in entries if entry.split in ("test", None))
+            return self.named_novel_classes(entries)
+        unseen = set(labels_of(entries)) - self.seen_classes(entries)
+        testable = labels_of(
+            entry for entry in entries if entry.split in ("test", None) and entry.label in unseen
+        )
         if self.trained_classes is not None:
-            return [label for label in testable if label not in self.trained_classes]
+            return testable
         trainable = labels_of(entry for entry in entries if entry.split != "test")
         only_in_test = [label for label in testable if label not in trainable]
         return only_in_test or shuffled(testable, self.split_seed, "novel")[: self.test_way]
@@ -113,7 +114,8 @@ class FewShotDataModule(EventDataModule, ABC):
                 self.n_shot + self.n_query,
                 "--data.n_shot + --data.n_query",
             )
-        if stage != "test" and (self.val_fraction or self.splits["val"]):
+        wants_validation = self.val_fraction and not self.record.clips
+        if stage != "test" and (wants_validation or self.splits["val"]):
             self._check("val", "base", 2, "n_way", MIN_VAL_CLIPS, "validation")
         if stage != "validate":
             self._check(

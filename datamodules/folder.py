@@ -24,8 +24,8 @@ class Folder(OnDisk, ABC):
     def _root(self) -> Path:
         return files.existing_folder(self.root, f"; --data.root should hold {LAYOUT}")
 
-    def origin(self) -> str:
-        return f"{self._root().resolve()} {self.reader}"
+    def read_options(self) -> ReadOptions:
+        return self.reader
 
     def catalogue(self) -> list[Entry]:
         recordings, skipped = labelled_recordings(self._root())
@@ -34,15 +34,13 @@ class Folder(OnDisk, ABC):
             Entry(FileSource(path, self.reader), label, split) for path, label, split in recordings
         ]
 
-    def sift(self, entries: list[Entry]) -> list[Entry]:
+    def select(self, entries: list[Entry]) -> list[Entry]:
         """A second copy of a clip could land in another split, or be its own support."""
-        originals: dict[int, Entry] = {}
+        originals: dict[str, Entry] = {}
         for entry in sorted(
             entries, key=lambda entry: (entry.split != "test", entry.split != "val")
         ):
-            original = originals.setdefault(
-                int(self.store.index["digest"][self.rows[entry.source]]), entry
-            )
+            original = originals.setdefault(self.digests(entry)[0], entry)
             if original is not entry:
                 require(
                     original.label == entry.label,

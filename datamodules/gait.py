@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
 
@@ -13,6 +13,7 @@ from datamodules.errors import InputError, require
 from datamodules.events import files
 from datamodules.events.layout import Split, split_folders
 from datamodules.events.presets import DVS128_GAIT
+from datamodules.events.raw import ReadOptions
 from datamodules.events.sources import FileSource
 
 HOME = "https://github.com/zhangxiann/TPAMI_Gait_Identification"
@@ -31,8 +32,9 @@ class DvsGait(IdentityDataModule, OnDisk):
     subset: Literal["day", "night"] = "day"
     """Which of the two datasets."""
 
-    def origin(self) -> str:
-        return f"{super().origin()} {self.subset}"
+    def read_options(self) -> ReadOptions:
+        """So that the dataset's files read the same when they are copied elsewhere."""
+        return replace(DVS128_GAIT, time_unit=None)
 
     def catalogue(self) -> list[Entry]:
         entries: dict[tuple[Split, str, str], Entry] = {}

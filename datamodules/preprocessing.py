@@ -28,9 +28,14 @@ from datamodules.transforms import (
 from datamodules.transforms.density import filtered
 from datamodules.transforms.directions import DIRECTIONS
 from datamodules.transforms.framing import walker_height
+from datamodules.transforms.zoom import around_person
 
 CENTRE = 0.5
 TALL_SHARE, HEADROOM = 0.9, 1.3
+
+
+def commonest(sensors: Iterable[Size]) -> Size:
+    return Counter(sensors).most_common(1)[0][0]
 
 
 def windowed(recording: Recording, span_us: int, position: float) -> Recording:
@@ -49,6 +54,7 @@ class Preprocessing:
             By default the whole clip.
         equal_events: Give each bin as many events, not as much time, so pauses and pace drop out.
         root_counts: Give the network the square roots of counts that are scaled to a mean of one.
+        zoom_to_person: With fit_to_body or follow_walker, crop a larger sensor to a small person.
     """
 
     SWITCHES: ClassVar[tuple[str, ...]] = ()
@@ -59,6 +65,7 @@ class Preprocessing:
     window_ms: float | None = None
     equal_events: bool = False
     root_counts: bool = False
+    zoom_to_person: bool = True
 
     def __post_init__(self) -> None:
         # YAML and checkpoints give lists.
@@ -85,8 +92,17 @@ class Preprocessing:
     def on_sensor(self, recording: Recording) -> Recording:
         if self.sensor_size is None or self.sensor_size == recording.sensor_size:
             return recording
-        events = Resample(recording.sensor_size, self.sensor_size)(recording.events)
-        return replace(recording, events=events, sensor_size=self.sensor_size)
+        target = self.sensor_size
+        if self.zooms:
+            recording, target = around_person(
+                recording, target, isinstance(self, GaitPreprocessing)
+            )
+        events = Resample(recording.sensor_size, target)(recording.events)
+        return replace(recording, events=events, sensor_size=target)
+
+    @property
+    def zooms(self) -> bool:
+        return self.zoom_to_person and bool({"fit_to_body", "follow_walker"} & set(self.stages()))
 
     @property
     def channels(self) -> int:
@@ -116,7 +132,7 @@ class Preprocessing:
         """With the `FITTED` settings that were left open taken from the training recordings."""
         if self.sensor_size is not None:
             return self
-        return replace(self, sensor_size=Counter(sensors).most_common(1)[0][0])
+        return replace(self, sensor_size=commonest(sensors))
 
     def fitted_as(self, saved: dict[str, Any]) -> Self:
         """With those settings taken from an earlier fit's `as_dict`."""

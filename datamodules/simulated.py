@@ -41,7 +41,7 @@ class SimulatedGestures(FewShotDataModule):
                 SimulatedGesture(gesture=gesture, person=person, take=take, seed=self.seed),
                 names[gesture],
                 "train" if person < self.people else "test",
-                f"person {person}",
+                f"person {person} of seed {self.seed}",
             )
             for person, gesture, take in product(
                 range(self.people + self.test_people), names, range(self.takes)

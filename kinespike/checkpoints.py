@@ -1,7 +1,9 @@
 """Checkpoints that are whole or absent, say what they hold, and never run code when loaded."""
 
 import io
+import logging
 import pickle
+import zipfile
 from pathlib import Path
 from typing import Any
 
@@ -10,10 +12,13 @@ from lightning.pytorch.plugins import TorchCheckpointIO
 
 from datamodules.atomic import replacing
 from datamodules.errors import InputError, listed, require
+from kinespike import migration
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 KEY = "kinespike"
 OWN_PACKAGES = {"model": "lightning_modules.", "data": "datamodules."}
+
+log = logging.getLogger(__name__)
 
 
 def save(content: dict[str, Any], path: Path) -> None:
@@ -32,14 +37,20 @@ def load(path: str | Path, what: str) -> Any:
     """Tensors and plain data alone, on the CPU."""
     require(Path(path).is_file(), f"there is no {what} at {path}")
     try:
-        return torch.load(path, map_location="cpu", weights_only=True)
+        with zipfile.ZipFile(path) as archive:
+            damaged = archive.testzip()  # torch itself ignores the checksums
+        if not damaged:
+            return torch.load(path, map_location="cpu", weights_only=True)
+    except PermissionError:
+        raise
     except pickle.UnpicklingError:
         raise InputError(
             f"{path} is not a kinespike {what}: it is damaged, or holds Python objects, "
             "which are never loaded"
         ) from None
     except Exception as error:
-        raise InputError(f"{path} is not a kinespike {what}, or is truncated") from error
+        raise InputError(f"{path} is not a kinespike {what}, or is truncated or damaged") from error
+    raise InputError(f"{path} is damaged: its checksums are wrong")
 
 
 def read_checkpoint(path: str | Path) -> dict[str, Any]:
@@ -54,6 +65,8 @@ def read_checkpoint(path: str | Path) -> dict[str, Any]:
         version <= FORMAT_VERSION,
         f"{path} has format version {version}, which needs a newer kinespike",
     )
+    if version == 1:
+        migration.upgrade_checkpoint(checkpoint[KEY])
     return checkpoint
 
 
@@ -128,6 +141,39 @@ def check_weights_fit(
         changed.append(f"--data.preprocessing.directions (trained with {had_directions})")
     require(
         saved == current, f"the checkpoint's weights do not fit {listed(changed) or 'this model'}"
+    )
+
+
+def take_weights(checkpoint: dict[str, Any], model: torch.nn.Module, classes: list[str]) -> None:
+    """For fine-tuning. The output layer stays new unless the classes are the same."""
+    saved, current = checkpoint["state_dict"], model.state_dict()
+    trained = checkpoint[KEY]["classes"]
+    if trained != classes[: len(trained)]:
+        saved = {name: tensor for name, tensor in saved.items() if ".head." not in name}
+    fitting = {
+        name: saved[name]
+        for name, tensor in current.items()
+        if name in saved and saved[name].shape == tensor.shape
+    }
+    require(fitting, "--init_from: none of the checkpoint's weights fit this model")
+    model.load_state_dict(fitting, strict=False)
+    if new := sorted({name.rsplit(".", 1)[0] for name in current.keys() - fitting.keys()}):
+        log.info("--init_from: these layers start anew: %s", listed(new))
+
+
+def check_split_is_known(checkpoint: dict[str, Any], config: dict[str, Any]) -> None:
+    """Without a record of its clips, only the same options keep a checkpoint's split."""
+    if checkpoint[KEY]["record"]["clips"]:
+        return
+    before, now = checkpoint[KEY]["config"]["data"]["init_args"], config["data"]["init_args"]
+    for name in ("split_seed", "test_fraction") if "test_fraction" in before else ():
+        require(
+            now.get(name) == before[name] or now.get("root") != before.get("root"),
+            f"--data.{name} must stay {before[name]}, or clips that trained would be tested",
+        )
+    log.warning(
+        "This checkpoint does not record which clips trained it. "
+        "If the data has changed since, some may now be tested"
     )
 
 

@@ -5,7 +5,8 @@ import sys
 from collections.abc import Sequence
 from importlib import import_module
 
-from datamodules.errors import InputError
+from datamodules.errors import InputError, printable
+from kinespike.stopping import Stopped, stopping_on_signals
 
 TRAINING_COMMANDS = {
     "fit": "train a model, then test the checkpoint that validation chose",
@@ -17,6 +18,7 @@ OTHER_COMMANDS = {
     "demo": "train and test both models on simulated people",
     "inspect": "say what a recording or a dataset holds, and draw it",
     "convert": "turn video, image sequences or a whole tree of them into events",
+    "store": "list or clear the parsed copies of datasets",
     "sweep": "run a W&B sweep file on this machine, with no account",
     "ablate": "make one of the papers' tables or ours, over several seeds",
     "enroll": "make a recogniser from a checkpoint and a few examples of each name",
@@ -44,31 +46,39 @@ def main(arguments: Sequence[str] | None = None) -> None:
     command, *options = (sys.argv[1:] if arguments is None else arguments) or ["--help"]
     _show_messages()
     try:
-        if command in ("-h", "--help"):
-            print(USAGE)
-        elif command in TRAINING_COMMANDS:
-            import_module("kinespike.training").train(command, options)
-        elif command in OTHER_COMMANDS:
-            import_module(f"kinespike.commands.{command}").main(options)
-        else:
-            raise InputError(
-                f"there is no command {command!r}; "
-                f"choose from {', '.join(TRAINING_COMMANDS | OTHER_COMMANDS)}"
-            )
+        with stopping_on_signals():
+            _run(command, options)
     except BrokenPipeError:
         sys.exit(INTERRUPTED)
     except (InputError, OSError) as error:
-        print("error:", " ".join(str(error).splitlines()), file=sys.stderr)
+        print("error:", " ".join(printable(error).splitlines()), file=sys.stderr)
         sys.exit(USAGE_ERROR)
+    except Stopped as stopped:
+        print(f"\n{stopped}{''.join(getattr(stopped, '__notes__', []))}", file=sys.stderr)
+        sys.exit(stopped.status)
     except KeyboardInterrupt:
         sys.exit(INTERRUPTED)
+
+
+def _run(command: str, options: list[str]) -> None:
+    if command in ("-h", "--help"):
+        print(USAGE)
+    elif command in TRAINING_COMMANDS:
+        import_module("kinespike.training").train(command, options)
+    elif command in OTHER_COMMANDS:
+        import_module(f"kinespike.commands.{command}").main(options)
+    else:
+        raise InputError(
+            f"there is no command {command!r}; "
+            f"choose from {', '.join(TRAINING_COMMANDS | OTHER_COMMANDS)}"
+        )
 
 
 class _Stderr(logging.Handler):
     """Looks ``sys.stderr`` up each time, since progress bars replace it."""
 
     def emit(self, record: logging.LogRecord) -> None:
-        print(record.getMessage(), file=sys.stderr)
+        print(printable(record.getMessage()), file=sys.stderr)
 
 
 def _show_messages() -> None:

@@ -1,21 +1,18 @@
-"""The training commands' options before LightningCLI sees them, and its complaints after."""
+"""The training commands' options, before LightningCLI sees them."""
 
-import difflib
+import ast
 import json
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
+from typing import Any
 
-from datamodules.errors import InputError
+from datamodules.errors import printable
+from kinespike import yaml_text
 from kinespike.configs import find_config
 
 CONFIG = "--config="
 
-_TYPE_WORDS = {
-    "int": "a whole number",
-    "float": "a number",
-    "bool": "true or false",
-    "str": "text, in quotes",
-}
+_SWEPT = re.compile(r"--(data|model|optimizer|lr_scheduler|seed_everything|trainer\.(max_|accum))")
 
 
 def with_config_paths(arguments: Sequence[str]) -> list[str]:
@@ -30,25 +27,61 @@ def with_config_paths(arguments: Sequence[str]) -> list[str]:
             joined[-1] = f"{'--config' if joined[-1] == '-c' else joined[-1]}={argument}"
         else:
             joined.append(argument)
-    return [
-        f"{CONFIG}{find_config(argument.removeprefix(CONFIG))}"
-        if argument.startswith(CONFIG)
-        else _names_as_text(argument)
-        for argument in joined
-    ]
+    return [_as_meant(argument) for argument in joined]
 
 
-def _names_as_text(argument: str) -> str:
-    """YAML would read the class 010 as the number 8, and the class ``no`` as false."""
-    option = re.fullmatch(r"(--data\.(?:init_args\.)?novel_classes=)\s*\[?(.*?)\]?\s*", argument)
-    if option is None or option[2] in ("null", "None"):
+def _as_meant(argument: str) -> str:
+    name, has_value, value = argument.partition("=")
+    option = name.replace("init_args.", "")
+    if not has_value:
         return argument
-    cells = re.findall(r"""\s*("(?:[^"\\]|\\.)*"|'[^']*'|[^,]+)""", option[2])
+    if option == "--config":
+        return f"{CONFIG}{find_config(value)}"
+    if option == "--data.novel_classes":
+        return f"{name}={_names_as_text(value)}"
+    if option == "--data.root":
+        return _root_as_text(value)
+    return f"{name}={_from_python(value)}" if _SWEPT.match(name) else argument
+
+
+def _root_as_text(root: str) -> str:
+    """Unless it is quoted, YAML takes ``day 1: indoors`` for a mapping, and ``null`` for none."""
+    if re.fullmatch(r"null|~", root, re.IGNORECASE):
+        return f"--data.root=./{root}"
+    if re.search(r": |:$|^[-\[{]|[\ud800-\udfff]", root):
+        return f"--data={yaml_text.dump({'init_args': {'root': root}})}"
+    return f"--data.root={root}"
+
+
+def _from_python(value: str) -> str:
+    """W&B's agent writes Python: ``None`` for null, and ``8.0`` for a whole number that it drew."""
+
+    def plain(item: Any) -> Any:
+        if isinstance(item, dict):
+            return {name: plain(each) for name, each in item.items()}
+        if isinstance(item, list | tuple):
+            return [plain(each) for each in item]
+        return int(item) if isinstance(item, float) and item.is_integer() else item
+
+    if not re.search(r"\bNone\b|\d\.0\b", value):
+        return value
+    try:
+        return json.dumps(plain(ast.literal_eval(value)))
+    except (ValueError, SyntaxError, TypeError):
+        return value
+
+
+def _names_as_text(value: str) -> str:
+    """YAML would read the class 010 as the number 8, and the class ``no`` as false."""
+    inner = value.strip().removeprefix("[").removesuffix("]")
+    if inner in ("null", "None"):
+        return "null"
+    cells = re.findall(r"""\s*("(?:[^"\\]|\\.)*"|'[^']*'|[^,]+)""", inner)
     names = [
         json.loads(cell) if re.fullmatch(r'".*"', cell) else cell.strip().strip("'")
         for cell in cells
     ]
-    return option[1] + json.dumps(names, ensure_ascii=False)
+    return json.dumps([printable(name) for name in names], ensure_ascii=False)
 
 
 def last_value(arguments: Sequence[str], name: str) -> str | None:
@@ -56,40 +89,3 @@ def last_value(arguments: Sequence[str], name: str) -> str | None:
         argument.split("=", 1)[1] for argument in arguments if argument.startswith(f"--{name}=")
     ]
     return values[-1] if values else None
-
-
-def one_line(error: BaseException, option_names: Iterable[str] = ()) -> str:
-    """jsonargparse buries what is wrong in a tree of every type that it tried."""
-    cause: BaseException | None = error
-    while cause is not None:
-        if isinstance(cause, InputError):
-            return str(cause)
-        cause = cause.__cause__ or cause.__context__
-
-    text = " ".join(str(error).split())
-    path = re.findall(r'Parser key "([\w.]+)"', text)
-    if unknown := re.search(
-        r"Option '([\w.]+)' is not accepted|unrecognized arguments: -*([^=\s]+)", text
-    ):
-        name = ".".join([*path, unknown[1] or unknown[2]]).replace("init_args.", "")
-        endings = {option.rsplit(".", 1)[-1]: option for option in option_names}
-        similar = map(
-            endings.get, difflib.get_close_matches(name.rsplit(".", 1)[-1], endings, 1, 0.75)
-        )
-        return f"there is no option --{name}" + "".join(
-            f"; did you mean --{near}?" for near in similar
-        )
-    if re.search(r"Not a valid subclass|required: \w+\.(data|model)", text):
-        return "name an experiment first, such as --config gesture or --config folder_identity"
-    if missing := re.search(r"arguments are required: (\w+)", text):
-        return f"--{'.'.join([*path, missing[1]])} is needed"
-    expected = re.search(r"Expected an? (?:<class '(\w+)'>|typing.Literal\[(.*?)\]|([^.]*))", text)
-    given = re.search(r"(?:Got|Given) value: (.*?)(?: - Expected| Given value|$)", text)
-    if path and expected and given:
-        wanted = (
-            f"one of {expected[2]}" if expected[2] else _TYPE_WORDS.get(expected[1], expected[3])
-        )
-        return f"--{'.'.join(path)} must be {wanted or expected[1]}, not {given[1][:80]}"
-    return re.split(
-        r" - Expected a <class 'NoneType'>| Given value type", text.split("Errors: - ")[-1]
-    )[0][:400]

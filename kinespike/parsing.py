@@ -2,22 +2,26 @@
 
 import json
 from argparse import ArgumentError
+from collections.abc import Sequence
+from functools import cached_property
 from pathlib import Path
 from typing import Any, NoReturn
 
-import yaml
-from jsonargparse import set_parsing_settings
+from jsonargparse import ArgumentParser, Namespace, set_loader, set_parsing_settings
+from jsonargparse._optionals import get_omegaconf_loader
 from lightning.pytorch.cli import LightningArgumentParser, LightningCLI
 from omegaconf.errors import OmegaConfBaseException
+from yaml import YAMLError
 
 from datamodules import casia_b, folder, gait, gesture, simulated  # noqa: F401 - for --help
 from datamodules.base import EventDataModule
-from datamodules.errors import InputError
-from kinespike import checkpoints, models  # noqa: F401 - for --help
+from datamodules.errors import InputError, require
+from datamodules.record import TrainingRecord
+from kinespike import checkpoints, models, resuming, yaml_text  # noqa: F401 - for --help
 from kinespike.cli import TRAINING_COMMANDS
 from kinespike.configs import FOLDER
-from kinespike.options import CONFIG, last_value, one_line
-from kinespike.resuming import named_checkpoint
+from kinespike.messages import one_line
+from kinespike.options import CONFIG, last_value, with_config_paths
 from kinespike.runs import Run
 from lightning_modules.base import SpikingModule
 from lightning_modules.callbacks.ablation import InputAblation
@@ -31,7 +35,15 @@ CALLBACKS = {
     "ablation": InputAblation,
     "health": Health,
 }
-TRAINER_DEFAULTS = {"logger": False, "num_sanity_val_steps": 0, "enable_model_summary": False}
+TRAINER_DEFAULTS = {
+    "devices": 1,
+    "logger": False,
+    "num_sanity_val_steps": 0,
+    "enable_model_summary": False,
+}
+PARSER_MODE = "omegaconf+"  # resolves references last, so that they follow the command line
+
+set_loader(PARSER_MODE, yaml_text.tolerant(get_omegaconf_loader(PARSER_MODE)), (YAMLError,))
 
 
 def _description(command: str) -> str:
@@ -44,11 +56,10 @@ def _description(command: str) -> str:
 
 class Parser(LightningArgumentParser):
     def __init__(self, *arguments: Any, **options: Any) -> None:
-        # "omegaconf+" resolves references last, so that they follow the command line's values.
         set_parsing_settings(
             omegaconf_absolute_to_relative_paths=True, docstring_parse_attribute_docstrings=True
         )
-        options |= {"parser_mode": "omegaconf+", "allow_abbrev": False}
+        options |= {"parser_mode": PARSER_MODE, "allow_abbrev": False}
         super().__init__(*arguments, **options)
 
     def error(self, message: str, ex: Exception | None = None) -> NoReturn:
@@ -62,6 +73,7 @@ class ParsingCLI(LightningCLI):
         self.command, self.arguments = command, arguments
         self.configs = [argument for argument in arguments if argument.startswith(CONFIG)]
         self.checkpoint: dict[str, Any] | None = None
+        self.resumed: Run | None = None
         super().__init__(
             SpikingModule,
             EventDataModule,
@@ -92,12 +104,23 @@ class ParsingCLI(LightningCLI):
         return self._plain(self.config)
 
     def _plain(self, config: Any) -> dict[str, Any]:
-        dumped = yaml.safe_load(self.parser.dump(config, skip_none=False, format="yaml"))
-        return {name: value for name, value in dumped[self.command].items() if name != "ckpt_path"}
+        dumped = json.loads(self.parser.dump(config, skip_none=False, format="json"))
+        plain = _with_text(dumped[self.command], config[self.command])
+        return {name: value for name, value in plain.items() if name != "ckpt_path"}
+
+    @cached_property
+    def origin(self) -> dict[str, Any] | None:
+        """The checkpoint to fine-tune. A run that resumes has left it behind."""
+        path = self.options.get("init_from")
+        if path is None or self.checkpoint:
+            return None
+        return checkpoints.read_checkpoint(Path(path).expanduser())
 
     def restored(self, data: EventDataModule) -> EventDataModule:
         if self.checkpoint:
             data.load_state_dict(self.checkpoint[checkpoints.KEY])
+        elif self.origin:
+            data.respect(TrainingRecord.from_dict(self.origin[checkpoints.KEY]["record"]))
         return data
 
     def subcommands(self) -> dict[str, set[str]]:  # type: ignore[override]
@@ -109,7 +132,10 @@ class ParsingCLI(LightningCLI):
         for name, callback in CALLBACKS.items():
             parser.add_lightning_class_args(callback, name)
         parser.add_argument("--report", type=bool, default=True, help="Write report.html.")
-        if self.command != "fit":
+        if self.command == "fit":
+            tuning = "Fine-tune: start from this checkpoint's weights alone, on any data."
+            parser.add_argument("--init_from", type=str | None, default=None, help=tuning)
+        else:
             rounding = "Round the weights to this many bits, with batch norm folded in."
             parser.add_argument("--weight_bits", type=int | None, default=None, help=rounding)
         for name, derive in {
@@ -123,10 +149,9 @@ class ParsingCLI(LightningCLI):
         self.checkpoint_path = self._find_checkpoint()
         if self.checkpoint_path:
             self.checkpoint = checkpoints.read_checkpoint(self.checkpoint_path)
-            saved = CONFIG + json.dumps(checkpoints.trusted_config(self.checkpoint))
-            self._parse([saved, *self.arguments])
+            self.config = self._parse([_saved_settings(self.checkpoint), *self.arguments])
         elif not hasattr(self, "config"):
-            self._parse(self.arguments)
+            self.config = self._parse(self.arguments)
 
     def _parse_ckpt_path(self) -> None:
         """LightningCLI would let the checkpoint's hyperparameters silently beat the options."""
@@ -136,28 +161,57 @@ class ParsingCLI(LightningCLI):
         wanted = last_value(self.arguments, "ckpt_path")
         root = last_value(self.arguments, "trainer.default_root_dir")
         asks_for_help = any(word == "-h" or "help" in word for word in self.arguments)
-        if wanted is None:
-            must_parse = self.command == "fit" or bool(self.configs) or asks_for_help
+        settings = None
+        if wanted in (None, "last", "best") and (
+            self.configs or asks_for_help or (root is None and (wanted or self.command == "fit"))
+        ):
+            try:
+                self.config = self._parse(self.arguments)
+            except InputError:
+                if not (wanted and root):
+                    raise
+            else:
+                settings = self.settings()
+                wanted, root = self.options.ckpt_path, self.options.trainer.default_root_dir
+        if wanted not in ("last", "best"):
+            require(wanted or self.command == "fit", f"{self.command} needs --ckpt_path")
+            return Path(wanted).expanduser() if wanted else None
+
+        run: Run | None
+        if root is None:
+            assert settings is not None
+            run = resuming.latest_run(settings)
+        elif self.command == "fit":
+            run = resuming.run_to_resume(Path(root).expanduser(), settings, self._changes_to)
         else:
-            must_parse = wanted in ("last", "best") and root is None
-        if must_parse:
-            self._parse(self.arguments)
-            wanted, root = self.options.ckpt_path, self.options.trainer.default_root_dir
-        return named_checkpoint(self.command, wanted, root, self._latest_run)
+            run = Run(Path(root).expanduser())
+        self.resumed = run if wanted == "last" else None
+        path = run and (run.last if wanted == "last" else run.best)
+        # A job that was killed in its first epoch, or has never run, starts from the beginning.
+        return path if path and (self.command != "fit" or path.exists()) else None
 
-    def _latest_run(self) -> Run | None:
-        def with_defaults(saved: dict[str, Any]) -> dict[str, Any]:
-            return self._plain(self.parser.parse_args([self.command, CONFIG + json.dumps(saved)]))
+    def _changes_to(self, run: Run) -> list[str]:
+        saved = _saved_settings(checkpoints.read_checkpoint(run.last))
+        before, after = (self._plain(self._parse([saved, *more])) for more in ([], self.arguments))
+        return resuming.differences(before, after)
 
-        return Run.latest_like(self.settings(), with_defaults)
-
-    def _parse(self, arguments: list[str]) -> None:
+    def _parse(self, arguments: list[str]) -> Any:
         try:
-            self.config = self.parser.parse_args([self.command, *arguments])
+            return self.parser.parse_args([self.command, *arguments])
         except OmegaConfBaseException as error:
             raise InputError(str(error).splitlines()[0]) from None
         except ArgumentError as error:
-            raise InputError(one_line(error, self._option_names())) from None
+            line = one_line(error, self._option_names())
+            raise InputError(f"{self._faulty_config(arguments)}{line}") from None
+
+    def _faulty_config(self, arguments: list[str]) -> str:
+        """The first of the user's configs that does not fit what comes before it, as a prefix."""
+        for count, argument in enumerate(arguments, 1):
+            try:
+                self.parser.parse_args([self.command, *arguments[:count]], _skip_validation=True)
+            except ArgumentError:
+                return f"{Path(argument.removeprefix(CONFIG)).name}: " * (argument in self.configs)
+        return ""
 
     def _option_names(self) -> list[str]:
         """Those of the experiment that the first config names, to suggest in place of a typo."""
@@ -168,3 +222,41 @@ class ParsingCLI(LightningCLI):
         except ArgumentError:
             return []
         return [name.replace("init_args.", "") for name, _ in config[self.command].items()]
+
+
+class _DataCLI(ParsingCLI):
+    """Parses, and builds nothing."""
+
+    def instantiate_classes(self) -> None:
+        pass
+
+    def _run_subcommand(self, subcommand: str) -> None:
+        pass
+
+    def _set_seed(self) -> None:
+        pass
+
+
+def data_fingerprint(arguments: Sequence[str]) -> str:
+    """A digest of the clips and labels that ``fit`` would get with these arguments."""
+    cli = _DataCLI("fit", with_config_paths(arguments))
+    parser = ArgumentParser(exit_on_error=False)
+    parser.add_argument("--data", type=EventDataModule)
+    try:
+        data: EventDataModule = parser.instantiate_classes(Namespace(data=cli.options.data)).data
+    except ValueError as error:
+        raise InputError(one_line(error)) from error
+    return data.fingerprint
+
+
+def _with_text(dumped: Any, parsed: Any) -> Any:
+    """jsonargparse dumps the text 1e3 as a number."""
+    if isinstance(dumped, dict) and isinstance(parsed, dict | Namespace):
+        return {name: _with_text(value, parsed.get(name)) for name, value in dumped.items()}
+    if isinstance(dumped, list) and isinstance(parsed, list):
+        return list(map(_with_text, dumped, parsed))
+    return parsed if type(parsed) is str else dumped
+
+
+def _saved_settings(checkpoint: dict[str, Any]) -> str:
+    return CONFIG + yaml_text.dump(checkpoints.trusted_config(checkpoint))

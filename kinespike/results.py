@@ -9,6 +9,7 @@ from lightning import Trainer
 from datamodules.atomic import replacing, write_text
 from datamodules.base import EventDataModule
 from datamodules.batches import NONE
+from datamodules.errors import printable
 from kinespike.report.page import write_page
 from kinespike.report.run import run_parts, summary_table
 from kinespike.report.tables import as_csv, print_table
@@ -92,7 +93,7 @@ def write_predictions(
             ),
         )
     run.finish({"predict/recordings": len(names)})
-    print(f"{len(names)} recordings: {path}")
+    print(f"{len(names)} recordings: {printable(path)}")
 
 
 def print_summary(run: Run) -> None:
@@ -109,4 +110,4 @@ def print_summary(run: Run) -> None:
                 note=novel,
             )
         )
-        print(run.report if run.report.exists() else run.folder)
+        print(printable(run.report if run.report.exists() else run.folder))

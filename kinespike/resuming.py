@@ -1,13 +1,20 @@
-"""Which checkpoint ``--ckpt_path`` means, and whether a run goes on in its old folder."""
+"""Which run ``--ckpt_path last`` means, and whether a run goes on in its old folder."""
 
-import shutil
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from datamodules.errors import InputError, require
+from datamodules.atomic import replacing
+from datamodules.errors import InputError, listed, require
 from kinespike.cluster import is_first_rank
 from kinespike.runs import Run
+from kinespike.tracking import flatten
+
+Settings = dict[str, Any]
+
+LIMITS = "max_epochs", "max_steps"
+# These change how a run is computed, and not what it learns.
+_PRACTICAL = "data.num_workers", "data.keep_gib", "model.backend"
 
 
 class Finished(Exception):
@@ -17,43 +24,77 @@ class Finished(Exception):
         self.run = run
 
 
-def named_checkpoint(
-    command: str,
-    wanted: str | Path | None,
-    folder: str | Path | None,
-    latest_run: Callable[[], Run | None],
-) -> Path | None:
-    """``wanted`` is a path, or ``last`` or ``best`` of the run in ``folder``."""
-    if wanted not in ("last", "best"):
-        require(wanted or command == "fit", f"{command} needs --ckpt_path")
-        return Path(wanted).expanduser() if wanted else None
-    run = Run(Path(folder).expanduser()) if folder else latest_run()
-    if run is None:
-        raise InputError(
-            f"--ckpt_path {wanted}: runs/ has no run with these settings; "
-            "name its folder with --trainer.default_root_dir"
+def latest_run(settings: Settings) -> Run:
+    for run in Run.recent():
+        if not differences(run.config(), settings):
+            return run
+    raise InputError(
+        "--ckpt_path: runs/ has no run with these settings; "
+        "name its folder with --trainer.default_root_dir"
+    )
+
+
+def run_to_resume(
+    folder: Path, settings: Settings | None, changes: Callable[[Run], list[str]]
+) -> Run | None:
+    """Among ``folder``, ``folder-2``, ...: the latest that this command started, if any.
+
+    Args:
+        settings: The command's, if it names a whole experiment.
+        changes: The settings of a run's checkpoint that the command would change.
+    """
+    runs = Run.under_name(folder)
+    same = [run for run in runs if settings and not differences(run.config(), settings)]
+    if settings and same:
+        return max(same, key=lambda run: _limits(run.config()) == _limits(settings))
+
+    # A command may leave some settings to the checkpoint.
+    for run in filter(lambda run: run.last.exists(), runs):
+        is_over = run.finished and settings and not _trains_longer(settings, run)
+        changed = [] if is_over else changes(run)
+        if not is_over and not changed:
+            return run
+        require(
+            run.finished,
+            f"{run.folder} was started with another {listed(changed, 3)}. Leave out --ckpt_path "
+            f"to start anew, or give it as {run.last} to go on with this change",
         )
-    path = run.last if wanted == "last" else run.best
-    # A job that was killed in its first epoch, or has never run, starts from the beginning.
-    return None if command == "fit" and not path.exists() else path
+    return next((run for run in runs if not run.last.exists() and not run.finished), None)
 
 
-def run_to_fit(options: Any, checkpoint: Path | None, folder: Path) -> Run:
-    """An unfinished run goes on where it is. Anything else gets a new folder."""
-    earlier = Run.holding(checkpoint) if checkpoint else None
+def differences(first: Settings, second: Settings) -> list[str]:
+    """The options that make these two runs different experiments."""
+    one, other = (
+        flatten({name: each.get(name) for name in ("data", "model", "seed_everything")})
+        for each in (first, second)
+    )
+    names = [name for name in one | other if name not in _PRACTICAL]
+    return [f"--{name}" for name in names if one.get(name) != other.get(name)]
+
+
+def run_to_fit(
+    settings: Settings, checkpoint: Path | None, resumed: Run | None, folder: Path
+) -> Run:
+    """An unfinished run goes on where it is. Anything else gets a new folder.
+
+    Args:
+        resumed: The run that ``--ckpt_path last`` found.
+    """
+    earlier = resumed or (Run.holding(checkpoint) if checkpoint else None)
     if earlier is None:
-        restarts = options.ckpt_path == "last" and not checkpoint and not Run(folder).finished
-        return Run(folder) if restarts else new_run(folder)
-
+        return new_run(folder)
     if not earlier.finished:
-        if not options.trainer.default_root_dir or folder.resolve() == earlier.folder.resolve():
+        is_named = settings["trainer"]["default_root_dir"]
+        if resumed or not is_named or folder.resolve() == earlier.folder.resolve():
             return earlier
-    elif options.ckpt_path == "last" and not _trains_longer(options, earlier):
+    elif resumed and not _trains_longer(settings, earlier):
         raise Finished(earlier)
     run = new_run(folder)
-    if is_first_rank() and earlier.best.exists():
-        run.best.parent.mkdir(exist_ok=True)
-        shutil.copyfile(earlier.best, run.best)
+    # With these, the new run can itself be resumed before it has saved an epoch.
+    for source, target in ((earlier.best, run.best), (checkpoint, run.last)):
+        if is_first_rank() and source and source.exists():
+            with replacing(target) as file:
+                file.write(source.read_bytes())
     return run
 
 
@@ -62,7 +103,10 @@ def new_run(folder: Path) -> Run:
     return Run.claim(folder) if is_first_rank() else Run(folder)
 
 
-def _trains_longer(options: Any, earlier: Run) -> bool:
-    before = earlier.config()["trainer"]
-    limits = "max_epochs", "max_steps"
-    return any((options.trainer[name] or 0) > (before[name] or 0) for name in limits)
+def _limits(settings: Settings) -> list[int]:
+    return [settings.get("trainer", {}).get(name) or 0 for name in LIMITS]
+
+
+def _trains_longer(settings: Settings, earlier: Run) -> bool:
+    pairs = zip(_limits(settings), _limits(earlier.config()), strict=True)
+    return any(now > before for now, before in pairs)

@@ -1,9 +1,11 @@
 """A run's folder: claimed once, never overwritten."""
 
+import glob
 import itertools
 import json
+import os
 import time
-from collections.abc import Callable
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -16,67 +18,72 @@ from datamodules.atomic import write_text
 from datamodules.errors import InputError
 
 RUNS = Path("runs")
+MARKER = ".kinespike"
+OUTPUTS = (
+    "config.yaml", "metrics.json", "data.json", "history.csv", "energy.csv", "report.html",
+    "predictions.csv", "embeddings.npz", "checkpoints/best.ckpt", "checkpoints/last.ckpt",
+)  # fmt: skip
 
 
 @dataclass(frozen=True)
 class Run:
-    """config.yaml marks the folder as taken; metrics.json, written last, as finished."""
+    """A marker file says that the folder is a run's; metrics.json, written last, that it ended."""
 
     folder: Path
 
     @classmethod
     def claim(cls, wanted: Path) -> "Run":
-        """``wanted``, or if a run is there, the first free of ``wanted-2``, ``wanted-3``, ..."""
-        for number in itertools.count(1):
-            run = cls(
-                wanted
-                if number == 1
-                else Path(f"{wanted.resolve() if not wanted.name else wanted}-{number}")
-            )
-            if run.finished or run.last.exists():
-                continue
-            run.folder.mkdir(parents=True, exist_ok=True)
-            try:
-                run.config_path.touch(exist_ok=False)
-            except FileExistsError:
-                continue
-            return run
+        """The first of ``wanted``, ``wanted-2``, ... that holds nothing that a run would write."""
+        for run in cls._numbered(wanted):
+            if not any(os.path.lexists(run.folder / name) for name in OUTPUTS):
+                run.folder.mkdir(parents=True, exist_ok=True)
+                with suppress(FileExistsError):
+                    (run.folder / MARKER).touch(exist_ok=False)
+                    return run
         raise AssertionError
+
+    @classmethod
+    def under_name(cls, wanted: Path) -> list["Run"]:
+        """The runs that were started with ``wanted`` as their folder, the latest first."""
+        first, second = itertools.islice(cls._numbered(wanted), 2)
+        stem = second.folder.name.removesuffix("2")
+        later = {
+            int(number): cls(path)
+            for path in second.folder.parent.glob(f"{glob.escape(stem)}*")
+            if (number := path.name.removeprefix(stem)).isdecimal()
+        }
+        runs = [*(later[number] for number in sorted(later, reverse=True)), first]
+        return [run for run in runs if run.exists]
+
+    @classmethod
+    def recent(cls) -> list["Run"]:
+        """The runs under ``runs/`` that have a checkpoint, the latest first."""
+        paths = sorted(RUNS.glob("*/config.yaml"), key=lambda path: -path.stat().st_mtime_ns)
+        return [cls(path.parent) for path in paths if cls(path.parent).last.exists()]
+
+    @classmethod
+    def _numbered(cls, wanted: Path) -> Iterator["Run"]:
+        yield cls(wanted)
+        named = wanted.resolve() if wanted.name in ("", "..") else wanted
+        yield from (cls(Path(f"{named}-{number}")) for number in itertools.count(2))
 
     def release(self) -> None:
         """Give up a folder that was claimed and never used."""
-        if self.config_path.exists() and not self.config_path.stat().st_size:
-            self.config_path.unlink()
+        if not self.config_path.exists() and not self.last.exists():
+            (self.folder / MARKER).unlink(missing_ok=True)
             with suppress(OSError):
                 self.folder.rmdir()
 
     @classmethod
     def holding(cls, checkpoint: Path) -> "Run | None":
         run = cls(checkpoint.parent.parent)
-        return run if checkpoint.parent.name == "checkpoints" and run.config_path.exists() else None
+        return (
+            run if checkpoint.parent.name == "checkpoints" and run.exists and run.config() else None
+        )
 
-    @classmethod
-    def latest_like(
-        cls, config: dict[str, Any], with_defaults: Callable[[dict[str, Any]], dict[str, Any]]
-    ) -> "Run | None":
-        """The newest run under ``runs/`` of the same data, model and seed.
-
-        A run from an earlier release says nothing of the options that have been added since.
-        ``with_defaults`` fills them in, but is slow, so it sees only runs that agree otherwise.
-        """
-        wanted = _identity(config)
-        for path in sorted(
-            RUNS.glob("*/config.yaml"), key=lambda path: path.stat().st_mtime_ns, reverse=True
-        ):
-            run = cls(path.parent)
-            if not run.last.exists():
-                continue
-            saved = _identity(run.config())
-            if saved != wanted and _agrees(saved, wanted):
-                saved = _identity(with_defaults(saved))
-            if saved == wanted:
-                return run
-        return None
+    @property
+    def exists(self) -> bool:
+        return (self.folder / MARKER).exists() or self.last.exists()
 
     @property
     def config_path(self) -> Path:
@@ -99,6 +106,8 @@ class Run:
         return (self.folder / "metrics.json").exists()
 
     def config(self) -> dict[str, Any]:
+        if not self.config_path.exists():
+            return {}
         return dict(yaml.safe_load(self.config_path.read_text(encoding="utf-8")) or {})
 
     def metrics(self) -> dict[str, float]:
@@ -124,14 +133,3 @@ class Run:
 
 def new_folder(name: str) -> Path:
     return RUNS / f"{time.strftime('%Y%m%d-%H%M%S')}-{name}"
-
-
-def _identity(config: dict[str, Any]) -> dict[str, Any]:
-    return {name: config.get(name) for name in ("data", "model", "seed_everything")}
-
-
-def _agrees(saved: Any, wanted: Any) -> bool:
-    """In all that ``saved`` states."""
-    if isinstance(saved, dict) and isinstance(wanted, dict):
-        return all(_agrees(value, wanted.get(name)) for name, value in saved.items())
-    return bool(saved == wanted)

@@ -9,20 +9,21 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-import yaml
 from lightning import Trainer
 from lightning.fabric.utilities.exceptions import MisconfigurationException
 
 from datamodules.atomic import write_text
 from datamodules.base import EventDataModule
-from datamodules.errors import InputError, require
+from datamodules.errors import InputError, printable, require
 from datamodules.few_shot import FewShotDataModule
-from kinespike import checkpoints, cluster, results, resuming, tracking
-from kinespike.options import one_line, with_config_paths
+from kinespike import checkpoints, cluster, devices, results, resuming, tracking, yaml_text
+from kinespike.messages import one_line
+from kinespike.options import with_config_paths
 from kinespike.parsing import ParsingCLI
 from kinespike.recognition.matching import calibrate
 from kinespike.recorder import Recorder
 from kinespike.runs import Run, new_folder
+from kinespike.stopping import Stopped
 from lightning_modules.base import SpikingModule
 from lightning_modules.prototypes import PrototypeModule
 from lightning_modules.spiking.folding import quantize
@@ -44,13 +45,13 @@ def train(command: str, arguments: Sequence[str], quiet: bool = False) -> Run:
     """Run one of LightningCLI's commands, as from the command line."""
     for name in ("lightning.pytorch", "lightning.fabric"):
         logging.getLogger(name).setLevel(logging.WARNING)
-    with warnings.catch_warnings(), ExitStack() as locks:
+    with warnings.catch_warnings(), ExitStack() as locks, devices.advising_on_memory():
         warnings.filterwarnings("ignore", f"(?s).*({'|'.join(_HARMLESS)})")
         warnings.filterwarnings("ignore", category=DeprecationWarning)
         try:
             cli = TrainingCLI(command, with_config_paths(arguments), locks)
         except resuming.Finished as finished:
-            log.info("%s is finished already", finished.run.folder)
+            log.info("%s is finished already", printable(finished.run.folder))
             return finished.run
     if cli.trainer.is_global_zero and not quiet:
         results.print_summary(cli.run)
@@ -73,21 +74,31 @@ class TrainingCLI(ParsingCLI):
         settings["model"]["init_args"] |= json.loads(json.dumps(dict(self.model.hparams)))
         if self.checkpoint:
             checkpoints.check_weights_fit(self.checkpoint, self.model, settings)
+            if self.command != "predict":
+                checkpoints.check_split_is_known(self.checkpoint, settings)
             if self.command == "fit":
                 checkpoints.check_optimizer_fits(self.checkpoint, settings)
+        elif self.origin:
+            checkpoints.take_weights(self.origin, self.model, self.datamodule.classes)
 
-        self.run = self._choose_run()
+        self.run = self._choose_run(settings)
         self.recorder = Recorder(self.run, settings)
         try:
             self.trainer = self._make_trainer()
         except (ValueError, MisconfigurationException) as error:
             self.run.release()
-            raise InputError(f"--trainer: {one_line(error)}") from error
+            cause = error if isinstance(error, InputError) else f"--trainer: {one_line(error)}"
+            raise InputError(str(cause)) from error
         if cluster.is_first_rank():
             self._locks.callback(self.run.hold().release)
             self.options.trainer.default_root_dir = str(self.run.folder)
-            write_text(self.run.config_path, yaml.safe_dump(self.settings(), sort_keys=False))
-            log.info("Writing to %s", self.run.folder)
+            write_text(self.run.config_path, yaml_text.dump(self.settings()))
+            log.info("Writing to %s", printable(self.run.folder))
+            log.info(
+                devices.describe(
+                    self.trainer, settings["model"]["init_args"].get("backend", "auto")
+                )
+            )
             for logger in tracking.run_loggers(self.trainer):
                 logger.start(self.run, settings)
 
@@ -104,27 +115,42 @@ class TrainingCLI(ParsingCLI):
         )
         data.setup(self.command)
 
-    def _choose_run(self) -> Run:
+    def _choose_run(self, settings: dict[str, Any]) -> Run:
         name = (
             Path(self.configs[0]).stem if self.command == "fit" and self.configs else self.command
         )
         folder = Path(self.options.trainer.default_root_dir or new_folder(name)).expanduser()
-        if self.command == "fit":
-            return resuming.run_to_fit(self.options, self.checkpoint_path, folder)
-        return resuming.new_run(folder)
+        if self.command != "fit":
+            return resuming.new_run(folder)
+        try:
+            return resuming.run_to_fit(settings, self.checkpoint_path, self.resumed, folder)
+        except resuming.Finished as finished:
+            trained_on = self.checkpoint and self.checkpoint[checkpoints.KEY]["fingerprint"]
+            require(
+                trained_on in (None, self.datamodule.fingerprint),
+                f"{finished.run.folder} is finished, but the data has changed since; "
+                "leave out --ckpt_path to train anew",
+            )
+            raise
 
     def _make_trainer(self) -> Trainer:
         options = self._get(self.config_init, "trainer")
-        callbacks = cluster.as_list(options.callbacks)
+        callbacks = [*cluster.as_list(options.callbacks), cluster.KeepSigterm()]
         if options.enable_checkpointing is not False and not options.fast_dev_run:
             callbacks.append(self.recorder)
         fixed = cluster.trainer_options(options)
-        return self.instantiate_trainer(
+        trainer = self.instantiate_trainer(
             default_root_dir=self.run.folder, callbacks=callbacks, **fixed
         )
+        cluster.check_trainer(trainer)
+        return trainer
 
     def fit(self, **_: Any) -> None:
-        self.trainer.fit(self.model, self.datamodule, ckpt_path=self.checkpoint_path)
+        try:
+            self.trainer.fit(self.model, self.datamodule, ckpt_path=self.checkpoint_path)
+        except Stopped as stopped:
+            stopped.add_note("; the same command with --ckpt_path last goes on from here")
+            raise
         chosen: Any = None
         if self.trainer.is_global_zero and self.recorder.history:
             validated = self.recorder.best and self.run.best.exists()

@@ -1,20 +1,16 @@
 """Files that earlier releases wrote, from the data of `trees`. They are never written again."""
 
 import json
-import shutil
 from pathlib import Path
 
 import pytest
-import yaml
 
 from datamodules.events.reader import read_recording
 from datamodules.events.recording import Recording
-from kinespike.checkpoints import read_checkpoint
 from kinespike.recognition import Recognizer
-from kinespike.runs import Run
 from kinespike.training import train
 from tests import trees
-from tests.running import QUIET, refusal
+from tests.running import QUIET
 
 pytestmark = pytest.mark.parametrize(
     "folder", sorted(Path(__file__).with_name("formats").iterdir()), ids=lambda path: path.name
@@ -44,20 +40,3 @@ def test_converted_events(folder):
     recording = read_recording(folder / "events.npz")
     assert recording.events.tolist() == trees.blob(0, 0, 50).tolist()
     assert (recording.sensor_size, recording.assumptions) == ((130, 129), ())
-
-
-def test_a_run_is_found_again_though_options_were_added_since(folder, gestures, capsys):
-    earlier = Run(Path("runs/earlier"))
-    earlier.last.parent.mkdir(parents=True)
-    shutil.copy(folder / "identity.ckpt", earlier.last)
-    config = read_checkpoint(earlier.last)["kinespike"]["config"]
-    config["data"]["init_args"]["root"] = str(gestures)
-    for linked in ("frame_size", "n_classes", "in_channels"):
-        config["model"]["init_args"].pop(linked, None)
-    earlier.config_path.write_text(
-        yaml.safe_dump({name: config[name] for name in ("seed_everything", "model", "data")})
-    )
-    options = [f"--config={earlier.config_path}", "--ckpt_path=last", "--trainer.max_epochs=7"]
-    added = "--data.preprocessing.equal_events=true"
-    assert "no run with these settings" in refusal(capsys, "fit", *options, added, *QUIET)
-    assert train("fit", [*options, *QUIET]).folder == earlier.folder

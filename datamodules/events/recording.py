@@ -72,6 +72,11 @@ def extent(events: Array) -> Size:
     return int(events["x"].max(initial=0)) + 1, int(events["y"].max(initial=0)) + 1
 
 
+def assume_sensor(used: Size, known: Size) -> Size:
+    """For a file that states none: the ``known`` sensor, if the ``used`` extent fits on it."""
+    return known if used[0] <= known[0] and used[1] <= known[1] else infer_sensor(*used)
+
+
 def infer_sensor(width: int, height: int) -> Size:
     """The smallest common sensor that holds this extent, if over half of it is used."""
     for size in COMMON_SENSORS:

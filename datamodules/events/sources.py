@@ -12,6 +12,7 @@ import numpy as np
 
 from datamodules.errors import printable
 from datamodules.events.files import children
+from datamodules.events.presets import options_for
 from datamodules.events.raw import ReadOptions
 from datamodules.events.reader import EventStream, read_recording
 from datamodules.events.recording import Array, Recording, Size
@@ -24,8 +25,15 @@ class Source(Protocol):
     def name(self) -> str:
         """What to call it in messages and predictions."""
 
-    def fingerprint(self) -> str:
-        """Changes whenever `read` would give something else."""
+    @property
+    def path(self) -> Path | None:
+        """The file or folder that it reads. The store drops the clip when that is gone."""
+
+    def part(self) -> str:
+        """Which clip it is, among those of its file, or of all if it has no file."""
+
+    def settings(self) -> str:
+        """All else that decides what `read` gives."""
 
     def read(self) -> Recording: ...
 
@@ -41,8 +49,11 @@ class FileSource:
     def name(self) -> str:
         return printable(self.path)
 
-    def fingerprint(self) -> str:
-        return f"{stamp(self.path)} {self.options}"
+    def part(self) -> str:
+        return "whole"
+
+    def settings(self) -> str:
+        return repr(options_for(self.path, self.options))
 
     def read(self) -> Recording:
         return read_recording(self.path, self.options)
@@ -59,10 +70,13 @@ class ExcerptSource:
 
     @property
     def name(self) -> str:
-        return f"{self.path} from {self.start_us} to {self.end_us} us"
+        return f"{printable(self.path)} {self.part()}"
 
-    def fingerprint(self) -> str:
-        return f"{stamp(self.path)} {self.start_us} {self.end_us} {self.sensor_size}"
+    def part(self) -> str:
+        return f"from {self.start_us} to {self.end_us} us"
+
+    def settings(self) -> str:
+        return repr(self.sensor_size)
 
     def read(self) -> Recording:
         events, times = _read_once(self.path, stamp(self.path), self.sensor_size)
@@ -84,17 +98,10 @@ def content_digest(path: Path) -> str:
 
 
 def stamp(path: Path) -> str:
-    """A file's place, size and times. Unlike the time of modification, ctime cannot be copied."""
-    paths = (
-        sorted(entry.path for entry in os.scandir(path) if not entry.name.startswith("."))
-        if path.is_dir()
-        else [str(path)]
-    )
-    states = [
-        (os.path.abspath(name), (stat := os.stat(name)).st_size, stat.st_mtime_ns, stat.st_ctime_ns)
-        for name in paths
-    ]
-    return repr(states)
+    """Changes whenever the content may have. Unlike the time of modification, ctime always does."""
+    paths = sorted(entry.path for entry in os.scandir(path)) if path.is_dir() else [str(path)]
+    stats = [os.stat(name) for name in paths]
+    return digest([f"{stat.st_size} {stat.st_mtime_ns} {stat.st_ctime_ns}" for stat in stats])
 
 
 @lru_cache(maxsize=1)

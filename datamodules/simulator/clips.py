@@ -22,8 +22,15 @@ class _Clip:
     seed: int = 0
     seconds: float
 
-    def fingerprint(self) -> str:
-        return f"{self} {_code_digest()}"
+    @property
+    def path(self) -> None:
+        return None
+
+    def part(self) -> str:
+        return repr(self)
+
+    def settings(self) -> str:
+        return _code_digest()
 
     def _start(self, fps: int) -> tuple[Person, Array, np.random.Generator]:
         rng = np.random.default_rng(list(hashlib.sha256(repr(self).encode()).digest()))

@@ -3,6 +3,7 @@
 ``sensor_size`` is ``(width, height)``, or tonic's ``(width, height, polarities)``.
 """
 
+from datamodules.transforms.compose import Compose
 from datamodules.transforms.density import SpatialDensityFilter, TemporalDensityFilter
 from datamodules.transforms.directions import ToDirections
 from datamodules.transforms.frames import FrameDifference, RootCounts, ToBinaryFrames, ToCountFrames
@@ -15,6 +16,7 @@ from datamodules.transforms.window import Window
 __all__ = [
     "BackgroundNoise",
     "BodyAndScene",
+    "Compose",
     "FitToBody",
     "FollowWalker",
     "FrameDifference",

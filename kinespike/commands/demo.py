@@ -26,6 +26,7 @@ def main(arguments: Sequence[str]) -> None:
         help="the folder for both runs; by default a new one under runs/",
     )
     given, passed_on = parser.parse_known_args(arguments)
+    from kinespike.cluster import is_first_rank
     from kinespike.training import train
 
     console, folder = Console(highlight=False), given.out or new_folder("demo")
@@ -41,7 +42,8 @@ def main(arguments: Sequence[str]) -> None:
     )
     reports = []
     for config, title in DEMOS.items():
-        console.rule(f"{title}, on simulated people")
+        if is_first_rank():
+            console.rule(f"{title}, on simulated people")
         run = train(
             "fit",
             [
@@ -53,6 +55,8 @@ def main(arguments: Sequence[str]) -> None:
             ],
             quiet=True,
         )
+        if not is_first_rank():
+            continue
         metrics, data = run.metrics(), run.config()["data"]["init_args"]
         chance = 1 / data.get("test_way", data["people"])
         for key, task in ROWS.items():
@@ -68,5 +72,6 @@ def main(arguments: Sequence[str]) -> None:
                     *energies,
                 )
         reports.append(run.report)
-    print("Reports:", *reports, sep="\n  ")
-    console.print(table)
+    if is_first_rank():
+        print("Reports:", *reports, sep="\n  ")
+        console.print(table)

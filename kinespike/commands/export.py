@@ -39,8 +39,11 @@ def main(arguments: Sequence[str]) -> None:
         f"{out} exists and is no .nir file, so it is not overwritten",
     )
 
-    _write_graph(given.ckpt_path, out, given.weight_bits)
-    print(f"Wrote {out}")
+    from kinespike.cluster import is_first_rank
+
+    if is_first_rank():
+        _write_graph(given.ckpt_path, out, given.weight_bits)
+        print(f"Wrote {out}")
     if not given.skip_test:
         try:
             _compare_accuracy(given.ckpt_path, given.weight_bits or LOIHI_BITS, passed_on)
@@ -76,6 +79,7 @@ def _write_graph(path: Path, out: Path, bits: int | None) -> None:
 
 
 def _compare_accuracy(path: Path, bits: int, options: list[str]) -> None:
+    from kinespike.cluster import is_first_rank
     from kinespike.training import train
 
     with tempfile.TemporaryDirectory() as folder:
@@ -85,14 +89,17 @@ def _compare_accuracy(path: Path, bits: int, options: list[str]) -> None:
             "--report=false",
             "--trainer.enable_progress_bar=false",
         ]
-        full, rounded = (
+        runs = [
             train(
                 "test",
                 [*common, f"--weight_bits={value}", f"--trainer.default_root_dir={folder}/{value}"],
                 quiet=True,
-            ).metrics()
+            )
             for value in ("null", bits)
-        )
+        ]
+        if not is_first_rank():
+            return
+        full, rounded = (run.metrics() for run in runs)
     names = [name for name in full if name in ("test/acc", "test/rank1") or name.endswith("shot")]
     print_table(
         Table(

@@ -13,7 +13,7 @@ from datamodules.errors import InputError, printable, require
 from datamodules.events import files
 from datamodules.events.layout import class_key
 from datamodules.events.reader import EventStream, naming_file
-from datamodules.events.recording import Size, extent, infer_sensor
+from datamodules.events.recording import Size, extent
 from kinespike.commands.options import CommandParser, reader_options
 
 if TYPE_CHECKING:
@@ -113,4 +113,4 @@ def _survey(recognizer: "Recognizer", events: EventStream) -> Size:
     used = (1, 1)
     for chunk in events:
         used = tuple(np.maximum(used, extent(chunk)).tolist())
-    return events.sensor_size or recognizer.assumed_sensor(used, infer_sensor(*used))
+    return events.sensor_size or recognizer.assumed_sensor(used)

@@ -13,7 +13,7 @@ from datamodules.atomic import locked
 from datamodules.errors import InputError, printable, require
 from datamodules.events.raw import ReadOptions
 from datamodules.events.reader import read_recording
-from datamodules.events.recording import Recording, Size, extent
+from datamodules.events.recording import Recording, Size, assume_sensor, extent
 from datamodules.preprocessing import Preprocessing
 from kinespike import checkpoints
 from kinespike.models import build_model, model_state
@@ -73,8 +73,7 @@ class Recognizer:
             {
                 "format_version": storage.FORMAT_VERSION,
                 "model": model_state(checkpoint),
-                **{name: own[name] for name in ("calibration", "preprocessing", "time_bins")},
-                "read_options": own["config"]["data"]["init_args"].get("reader", {}),
+                **{name: own[name] for name in storage.FROM_TRAINING},
                 "threshold": None,
                 **storage.pack_names([]),
             }
@@ -161,13 +160,10 @@ class Recognizer:
         is_known = is_close and self._calibration.is_alike(embedding, prototype)
         return Match(best.name if is_known else None, score)
 
-    def assumed_sensor(self, used: Size, inferred: Size) -> Size:
+    def assumed_sensor(self, used: Size) -> Size:
         """For a file that states none: training's sensor, if the ``used`` extent fits on it."""
-        return (
-            self.sensor_size
-            if used[0] <= self.sensor_size[0] and used[1] <= self.sensor_size[1]
-            else inferred
-        )
+        width, height = self._saved["camera_sensor"] or self.sensor_size
+        return assume_sensor(used, (width, height))
 
     def _require_names(self) -> None:
         require(self._gallery.entries, "the recogniser knows no names yet; enroll some first")
@@ -196,9 +192,7 @@ class Recognizer:
             clip = read_recording(clip, self.read_options)
         if clip.sensor_is_stated:
             return clip
-        return Recording(
-            clip.events, self.assumed_sensor(extent(clip.events), clip.sensor_size), clip.span_us
-        )
+        return Recording(clip.events, self.assumed_sensor(extent(clip.events)), clip.span_us)
 
     @torch.inference_mode()
     def _embed(self, recording: Recording) -> Tensor | None:

@@ -8,10 +8,11 @@ import torch
 
 from datamodules.errors import printable, require
 from datamodules.events.recording import MAX_SENSOR_SIDE
-from kinespike import checkpoints
+from kinespike import checkpoints, migration
 from kinespike.recognition.gallery import Enrolled
 
 FORMAT_VERSION = 2
+FROM_TRAINING = "calibration", "preprocessing", "time_bins", "read_options", "camera_sensor"
 
 Saved = dict[str, Any]
 
@@ -60,10 +61,12 @@ def _from_version_1(saved: Saved) -> Saved:
     """It kept each example's embedding, never scaled video, and took any number as a threshold."""
     entries = [Enrolled.of(name, **own) for name, own in saved.pop("examples").items()]
     threshold = saved["threshold"]
+    migration.upgrade_preprocessing(saved["preprocessing"])
     return {
         **saved,
         **pack_names(entries),
         "format_version": 2,
+        "camera_sensor": None,
         "read_options": {**saved["read_options"], "video_side": MAX_SENSOR_SIDE},
         "threshold": None if threshold is None else max(-1.0, min(1.0, threshold)),
     }

@@ -50,6 +50,9 @@ class Stream:
         require(pause_ms > 0, "pause_ms must be above 0")
         self._recognizer = recognizer
         self._sensor_size = sensor_size or recognizer.sensor_size
+        # Resampling would thin out a small person before the preprocessing could zoom in.
+        zooms = recognizer.preprocessing.zooms
+        self._kept_size = self._sensor_size if zooms else recognizer.sensor_size
         self._pause_us = 1000 * pause_ms
         window_ms = recognizer.preprocessing.window_ms
         self._longest_us = (
@@ -105,7 +108,7 @@ class Stream:
 
     def _end_tick(self, start: int) -> list[Detection]:
         events, self._waiting, end = join(self._waiting), [], start + TICK_US
-        sensor = self._recognizer.sensor_size
+        sensor = self._kept_size
         events = (
             checked(events, sensor)
             if sensor == self._sensor_size
@@ -129,15 +132,8 @@ class Stream:
         ticks, self._ticks = self._ticks[: (end - start) // TICK_US], []
         if not ticks or end - start < self._shortest_us:
             return []
-        piece = Detection(
-            *self._recognizer.recognize(
-                Recording.of(
-                    checked(join(ticks), self._recognizer.sensor_size), self._recognizer.sensor_size
-                )
-            ),
-            start,
-            end,
-        )
+        recording = Recording.of(checked(join(ticks), self._kept_size), self._kept_size)
+        piece = Detection(*self._recognizer.recognize(recording), start, end)
         if self._pieces is not None and self._pieces[0].label == piece.label:
             merged, count = self._pieces
             self._pieces = (

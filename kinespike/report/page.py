@@ -6,6 +6,7 @@ from pathlib import Path
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from datamodules.atomic import write_text
+from datamodules.errors import printable
 from kinespike.report.parts import Chart, Part
 
 
@@ -23,4 +24,4 @@ def write_page(path: Path, title: str, subtitle: str, parts: list[Part]) -> None
     page = environment.get_template("page.html").render(
         title=title, subtitle=subtitle, parts=list(zip(parts, images, strict=True))
     )
-    write_text(path, page)
+    write_text(path, printable(page))

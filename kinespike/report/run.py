@@ -5,7 +5,6 @@ from typing import Any
 
 from datamodules.batches import CONDITIONS
 from datamodules.clip_set import ClipSet
-from datamodules.transforms import ToCountFrames
 from kinespike.report.parts import Chart, Part, Table
 
 ACCURACIES = {
@@ -231,13 +230,11 @@ def _ablations(metrics: dict[str, float]) -> list[Part]:
 
 def _input_stages(clips: ClipSet) -> Chart:
     """Figs. 2 and 4 of the two papers, for the first test clip."""
-    from kinespike.report.drawing import filmstrips
+    from kinespike.report.drawing import count_frames, filmstrips
 
     preprocessing, recording = clips.preprocessing, clips.store[clips.rows[0]]
     window, stages = preprocessing.select(recording), preprocessing.stages()
-    strips = {
-        "events": ToCountFrames(window.sensor_size, clips.time_bins, window.span_us)(window.events)
-    }
+    strips = {"events": count_frames(window, clips.time_bins)}
     for count in range(1, len(stages) + 1):
         strips[f"+ {stages[count - 1].replace('_', ' ')}"] = preprocessing.without(*stages[count:])(
             recording, clips.time_bins

@@ -69,7 +69,7 @@ def test_runs_never_collide(gestures, tmp_path):
     second = train("fit", [f"--config={first.config_path}"])
     assert second.folder == tmp_path / "run-2"
     assert second.metrics() == first.metrics()
-    assert fit(FEW_SHOT, gestures, tmp_path / "run", "--ckpt_path=last") == first
+    assert fit(FEW_SHOT, gestures, tmp_path / "run", "--ckpt_path=last") == second
     assert all(path.read_bytes() == content for path, content in before.items())
     assert (
         fit(FEW_SHOT, gestures, tmp_path / "run", "--seed_everything=1").metrics()
@@ -123,6 +123,14 @@ def test_an_option_beats_the_checkpoint_or_is_refused_by_name(few_shot_run, caps
             ["'c0' has 9 clips, 7 after", "needs 8"],
         ),
         (["--data.test_shots=[9]"], ["9 test clips", "needs 10"]),
+        (["--trainer.precision=64-true"], ["--trainer.precision", "bf16-mixed"]),
+        (["--config=tuned_identity"], ["tuned_identity", "FolderFewShot has no option --data."]),
+        (
+            ["--config=tuned_few_shot", "--model.alpha=3"],
+            ["TunedFewShot has no option --model.alpha"],
+        ),
+        (["--model=lightning_modules.nothing.Here"], ["--model", "lightning_modules.nothing"]),
+        (["--data=torch.nn.Linear"], ["--data", "Linear", "not a"]),
         (["--ckpt_path=missing.ckpt"], ["no checkpoint at missing.ckpt"]),
     ],
 )
@@ -130,6 +138,53 @@ def test_a_mistake_gives_one_line_before_any_run(options, words, gestures, capsy
     line = refusal(capsys, "fit", *FEW_SHOT, f"--data.root={gestures}", *options)
     assert all(word in line for word in words), line
     assert not list(Path().glob("runs/*"))
+
+
+def test_values_as_the_wandb_agent_writes_them(gestures):
+    values = [
+        "--data.time_bins=3.0",
+        "--data.preprocessing={'window_ms': None, 'spatial_events': 2.0}",
+    ]
+    run = fit(
+        FEW_SHOT,
+        gestures,
+        "run",
+        "--data.preprocessing.window_ms=9",
+        *values,
+        "--model.surrogate=None",
+    )
+    data = run.config()["data"]["init_args"]
+    assert (data["time_bins"], data["preprocessing"]["window_ms"]) == (3, None)
+
+
+def test_a_dangling_link_is_named(gestures, capsys):
+    shutil.copytree(gestures, "data")
+    Path("data/c0/link.npz").symlink_to("nowhere.npz")
+    line = refusal(capsys, "fit", *FEW_SHOT, "--data.root=data")
+    assert line == "error: data/c0/link.npz: it is a link to nowhere.npz, which is not there"
+
+
+@pytest.mark.parametrize(
+    "name", ["1e3", "010", "no", "walks\N{PEDESTRIAN}", "caf\udce9", "a: b #c"]
+)
+def test_any_name_does_for_a_root_a_class_and_a_run(name, walkers):
+    shutil.copytree(walkers / "train", name)
+    Path(name, "c0").rename(Path(name, name))
+    run = fit(
+        IDENTITY, name, f"run/{name}", "--trainer.max_epochs=1", f"--report={not name.isascii()}"
+    )
+    assert train("test", [f"--ckpt_path={run.best}", *QUIET]).data() == run.data()
+    assert train("fit", [f"--config={run.config_path}", "--ckpt_path=last"]) == run
+    train("predict", [f"--ckpt_path={run.best}", *QUIET])
+
+
+def test_a_damaged_checkpoint_is_refused(few_shot_run, capsys):
+    content = bytearray(few_shot_run.best.read_bytes())
+    weights = read_checkpoint(few_shot_run.best)["state_dict"]["network.blocks.1.conv.weight"]
+    at = content.index(weights.numpy().tobytes())
+    content[at : at + 4096] = bytes(4096)
+    Path("damaged.ckpt").write_bytes(content)
+    assert "damaged" in refusal(capsys, "test", "--ckpt_path=damaged.ckpt")
 
 
 def test_missing_settings_are_named(capsys):
@@ -176,7 +231,7 @@ def test_a_checkpoint_runs_no_code(few_shot_run, capsys):
     sys.path.pop(0)
     assert not Path("sprung").exists()
 
-    checkpoint["kinespike"]["format_version"] = 2
+    checkpoint["kinespike"]["format_version"] = 99
     torch.save(checkpoint, "future.ckpt")
     assert "newer kinespike" in refusal(capsys, "test", "--ckpt_path=future.ckpt")
 

@@ -9,10 +9,10 @@ import torch
 from datamodules.catalogue import labels_of
 from datamodules.errors import InputError
 from datamodules.events.recording import make_events
-from datamodules.events.store import Store
 from datamodules.folder import FolderFewShot, FolderIdentity
 from datamodules.preprocessing import GaitPreprocessing, GesturePreprocessing
 from datamodules.sampling import BatchKey, BatchKeys
+from datamodules.store import Store
 from lightning_modules.few_shot import FewShotGestures
 from tests import trees
 
@@ -148,7 +148,7 @@ def test_a_folder_without_splits_is_split_by_class(tmp_path):
 def test_every_t_shares_one_store_and_gets_its_own_frames(walkers):
     modules = [FolderIdentity(root=str(walkers), time_bins=bins) for bins in (3, 7)]
     assert [next(iter(module.test_dataloader())).frames.size(1) for module in modules] == [3, 7]
-    assert modules[0].store.path == modules[1].store.path
+    assert modules[0].store.clips == modules[1].store.clips
 
 
 def test_a_mirrored_class_is_mirrored_throughout_an_episode(gestures):

@@ -269,7 +269,7 @@ def test_kernels_cached_by_different_processes_stay_apart(tmp_path):
     """Each process compiles for one event type; the last loads both from the cache."""
     script = """
 import sys
-from datamodules.events.store import STORED_EVENT
+from datamodules.store.clips import STORED_EVENT
 from datamodules.transforms import TemporalDensityFilter, ToCountFrames
 from tests.trees import blob
 for kind in sys.argv[1:]:

@@ -1,0 +1,45 @@
+"""What a run says about its hardware: where it runs, and what to do when memory runs out."""
+
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import torch
+from lightning import Trainer
+
+from datamodules.errors import InputError
+from kinespike.cluster import PRECISIONS
+from lightning_modules.spiking.backends import Backend, backend_name
+
+
+def describe(trainer: Trainer, backend: Backend) -> str:
+    device, ranks = trainer.strategy.root_device, trainer.num_devices * trainer.num_nodes
+    if device.type == "cuda":
+        name = torch.cuda.get_device_name(device)
+        unused = torch.cuda.device_count() - trainer.num_devices
+        name += f" ({unused} more unused; see --trainer.devices)" if unused > 0 else ""
+    elif device.type == "cpu":
+        name = f"CPU, {torch.get_num_threads()} threads"
+        if shutil.which("nvidia-smi") and not torch.cuda.is_available():
+            name += " (torch can use no GPU here: it is a CPU build, or the driver is too old)"
+    else:
+        name = device.type
+    return (
+        f"Device: {name}. Ranks: {ranks}. Back end: {backend_name(device, backend)}. "
+        f"Precision: {PRECISIONS[trainer.precision]}."
+    )
+
+
+@contextmanager
+def advising_on_memory() -> Iterator[None]:
+    try:
+        yield
+    except (MemoryError, RuntimeError) as error:
+        is_full = isinstance(error, MemoryError | torch.OutOfMemoryError)
+        if not is_full and "can't allocate memory" not in str(error):
+            raise
+        raise InputError(
+            "out of memory. Try a lower --data.batch_size with --trainer.accumulate_grad_batches "
+            "(for episodes, a lower --data.n_shot or --data.n_query), --data.keep_gib 0, "
+            "or on a GPU --trainer.precision bf16-mixed, which needs about half"
+        ) from error
