@@ -4,6 +4,7 @@ import logging
 import math
 import os
 from abc import ABC, abstractmethod
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
@@ -18,6 +19,7 @@ from datamodules.batches import NONE
 from datamodules.catalogue import Entry, Split, Splits, known_classes, labels_of
 from datamodules.clip_set import ClipSet, View
 from datamodules.errors import InputError, listed, require, require_positive
+from datamodules.events.files import natural_order
 from datamodules.events.layout import class_key
 from datamodules.events.raw import ReadOptions
 from datamodules.events.recording import Recording, Size, assume_sensor
@@ -216,6 +218,29 @@ class EventDataModule(LightningDataModule, ABC):
     def n_classes(self) -> int:
         return len(self.trained_classes or labels_of(self.splits["train"]))
 
+    def person_of(self, entry: Entry) -> str | None:
+        return entry.person
+
+    def groups_of(self, entry: Entry) -> dict[str, str]:
+        person = self.person_of(entry)
+        return dict(entry.groups) | ({} if person is None else {"person": person})
+
+    @cached_property
+    def groups(self) -> dict[str, list[str]]:
+        """The values of each group, such as ``person``, that some clip of a split belongs to."""
+        values = defaultdict(set)
+        for entries in self.splits.values():
+            for entry in entries:
+                for name, value in self.groups_of(entry).items():
+                    values[name].add(value)
+        return {name: sorted(found, key=natural_order) for name, found in values.items()}
+
+    @property
+    def frame_shape(self) -> tuple[int, int, int]:
+        """The channels, height and width of the network's input. Reads no clip."""
+        width, height = self.preprocessing.frame_size
+        return self.preprocessing.channels, height, width
+
     def fitted_preprocessing(self) -> Preprocessing:
         """The preprocessing, with what was left open, such as the sensor, as in training."""
         self.preprocessing = self.preprocessing.fitted(self._sensors(), self._training_sample())
@@ -239,8 +264,13 @@ class EventDataModule(LightningDataModule, ABC):
             [self.rows[entry.source] for entry in entries],
             [positions.get(entry.label, NONE) for entry in entries],
         )
+        groups = {}
+        for name, values in self.groups.items():
+            positions = {value: position for position, value in enumerate(values)}
+            found = (self.groups_of(entry).get(name, "") for entry in entries)
+            groups[name] = [positions.get(value, NONE) for value in found]
         return ClipSet(
-            entries, rows, labels, self.store, self.fitted_preprocessing(), self.time_bins
+            entries, rows, labels, self.store, self.fitted_preprocessing(), self.time_bins, groups
         )
 
     @cached_property
@@ -344,7 +374,7 @@ class EventDataModule(LightningDataModule, ABC):
         """Keep what trained a network, such as one to fine-tune, out of the test."""
         if record != self.record or self.trained_classes:
             self.record = record
-            for derived in ("store", "splits", "classes", "_facts_of_training"):
+            for derived in ("store", "splits", "classes", "groups", "_facts_of_training"):
                 vars(self).pop(derived, None)
 
 

@@ -4,7 +4,6 @@ from typing import NamedTuple
 
 from torch import Tensor
 
-CONDITIONS = ("nm", "bg", "cl")  # normal, with a bag, in a coat
 NONE = -1
 
 
@@ -14,24 +13,23 @@ class Clips(NamedTuple):
     Attributes:
         labels: Positions in the data module's ``classes``.
         indices: Positions in the split, by which a clip that two ranks saw counts once.
-        conditions: Positions in `CONDITIONS`.
-        views: The angle between the walk and the camera, in degrees.
         gallery: Whether the clip enrols a person whom training never saw.
+        groups: Under a name such as ``person`` or ``view``, positions in the list that the data
+            module's ``groups`` has under that name.
     """
 
     frames: Tensor
     labels: Tensor
     indices: Tensor
-    conditions: Tensor
-    views: Tensor
     gallery: Tensor
+    groups: dict[str, Tensor]
 
 
 class Episode(NamedTuple):
     """``n_way`` classes one after another, each with ``n_shot`` support clips and then queries.
 
-    ``slow`` shows the same windows as ``fast`` in half as many bins, rounded up. It is left out for
-    a model whose ``reads_slow_stream`` is false.
+    ``slow`` shows the same windows as ``fast`` in half as many bins, rounded up. It is left out if
+    the data module's ``with_slow_stream`` is false.
     """
 
     fast: Tensor

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field, replace
 from itertools import product
 
 from datamodules.base import OnDisk
-from datamodules.catalogue import Entry
+from datamodules.catalogue import Entry, walk_groups
 from datamodules.classification import IdentityDataModule
 from datamodules.errors import require
 from datamodules.events import files
@@ -50,8 +50,7 @@ class CasiaB(IdentityDataModule, OnDisk):
                 FileSource(path, options),
                 sequence.subject,
                 "train" if (sequence.condition, sequence.take) in TRAINING_WALKS else "test",
-                condition=sequence.condition,
-                view=sequence.view,
+                groups=walk_groups(sequence.condition, sequence.view),
             )
             for sequence, path in sequences.items()
         ]

@@ -12,6 +12,7 @@ from datamodules.events.layout import Split, class_key
 from datamodules.events.sources import Source
 
 Item = TypeVar("Item")
+Groups = tuple[tuple[str, str], ...]
 
 
 @dataclass(frozen=True)
@@ -21,7 +22,7 @@ class Entry:
     Attributes:
         split: Where the dataset puts it; None if it has no splits of its own.
         person: Who performs a gesture, if known. Validation then holds out whole people.
-        condition: One of `batches.CONDITIONS`.
+        groups: What else is known of it, as names and values, such as ``("view", "090")``.
         gallery: At test time it enrols its person, who is not a class of the network.
     """
 
@@ -29,12 +30,16 @@ class Entry:
     label: str
     split: Split | None = None
     person: str | None = None
-    condition: str | None = None
-    view: int | None = None
+    groups: Groups = ()
     gallery: bool = False
 
 
 Splits = dict[Split, list[Entry]]
+
+
+def walk_groups(condition: str, view: int) -> Groups:
+    """As CASIA-B names them: nm is normal, bg with a bag and cl in a coat; views are degrees."""
+    return ("condition", condition), ("view", f"{view:03}")
 
 
 def labels_of(entries: Iterable[Entry]) -> list[str]:

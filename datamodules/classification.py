@@ -96,5 +96,8 @@ class IdentityDataModule(ClassificationDataModule, ABC):
     """T, the number of time steps. The model reads it from the batch."""
     augmentation: Augmentation = field(default_factory=Augmentation)
 
+    def person_of(self, entry: Entry) -> str:
+        return entry.label
+
     def training_batches(self, seed: int, ranks: int) -> ShuffledBatches:
         return replace(super().training_batches(seed, ranks), augmentation=self.augmentation)

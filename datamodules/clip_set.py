@@ -1,7 +1,7 @@
 """One split's clips, from the store to frames."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from datamodules.batches import CONDITIONS, NONE, Clips
+from datamodules.batches import Clips
 from datamodules.catalogue import Entry
 from datamodules.events.recording import Array, Recording, make_events
 from datamodules.preprocessing import CENTRE, Preprocessing, windowed
@@ -31,6 +31,7 @@ class ClipSet:
     """``rows`` are the clips' positions in the store.
 
     Attributes:
+        groups: Each clip's position among the values of each group.
         noise_hz: Background events to add to each pixel, to test robustness.
         idle_us: That noise alone comes for this long before and after each clip.
         keep_on: The device on which to keep each view's frames, if the same views will come again.
@@ -42,6 +43,7 @@ class ClipSet:
     store: Store
     preprocessing: Preprocessing
     time_bins: int
+    groups: Mapping[str, Sequence[int]] = field(default_factory=dict)
     noise_hz: float = 0.0
     idle_us: int = 0
     keep_on: torch.device | None = None
@@ -98,12 +100,9 @@ class ClipSet:
             frames=frames,
             labels=torch.tensor([self.labels[index] for index in indices]),
             indices=torch.tensor(indices),
-            conditions=torch.tensor(
-                [
-                    CONDITIONS.index(entry.condition) if entry.condition else NONE
-                    for entry in entries
-                ]
-            ),
-            views=torch.tensor([NONE if entry.view is None else entry.view for entry in entries]),
             gallery=torch.tensor([entry.gallery for entry in entries]),
+            groups={
+                name: torch.tensor([positions[index] for index in indices])
+                for name, positions in self.groups.items()
+            },
         )

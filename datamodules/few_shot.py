@@ -53,6 +53,7 @@ class FewShotDataModule(EventDataModule, ABC):
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        self.with_slow_stream = True  # a model that reads only the fast one turns it off
         names = "n_shot", "n_query", "episodes_per_epoch", "test_queries"
         require_positive(
             "data",
@@ -150,7 +151,6 @@ class FewShotDataModule(EventDataModule, ABC):
             require(len(group) >= clips, f"class {label!r} has {has}, but {purpose} needs {clips}")
 
     def training_batches(self, seed: int, ranks: int) -> Episodes:
-        model = self.trainer.lightning_module if self.trainer else None
         return Episodes(
             self.clips("train"),
             self.n_way,
@@ -159,5 +159,5 @@ class FewShotDataModule(EventDataModule, ABC):
             self.episodes_per_epoch,
             seed,
             self.mirror_classes,
-            with_slow=getattr(model, "reads_slow_stream", True),
+            with_slow=self.with_slow_stream,
         )

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from itertools import product
 from typing import Any, Literal
 
-from datamodules.catalogue import Entry
+from datamodules.catalogue import Entry, walk_groups
 from datamodules.classification import IdentityDataModule
 from datamodules.errors import require, require_positive
 from datamodules.few_shot import FewShotDataModule
@@ -86,8 +86,7 @@ class SimulatedWalkers(IdentityDataModule):
                 ),
                 label=f"person {person}",
                 split="train" if take < self.takes else "test",
-                condition=condition,
-                view=view % 360,
+                groups=walk_groups(condition, view % 360),
             )
             for person, view, (condition, take) in product(range(self.people), self.views, walks)
         ]

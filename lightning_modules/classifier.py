@@ -6,7 +6,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from datamodules.batches import CONDITIONS, NONE, Clips
+from datamodules.batches import NONE, Clips
 from lightning_modules.base import Scores, SpikingModule, Stage
 from lightning_modules.gallery import gallery_scores
 from lightning_modules.metrics import Rows, clip_accuracy, sole_best
@@ -38,9 +38,9 @@ class SpikeCountModule(SpikingModule):
         rows = {"counts": answer.spikes.sum(1), "predictions": decide(answer.spikes)}
         if len(self.data.classes) > self.data.n_classes:
             rows["embeddings"] = answer.embeddings
-        return rows | {
-            name: getattr(clips, name) for name in ("labels", "conditions", "views", "gallery")
-        }
+        unknown = torch.full_like(clips.labels, NONE)
+        groups = {name: clips.groups.get(name, unknown) for name in ("condition", "view")}
+        return rows | groups | {"labels": clips.labels, "gallery": clips.gallery}
 
     def score(self, rows: Rows, stage: Stage) -> Scores:
         n_classes = rows["counts"].size(1)
@@ -49,7 +49,9 @@ class SpikeCountModule(SpikingModule):
             {name: values[mask] for name, values in rows.items()} for mask in (is_known, ~is_known)
         )
         metrics = (
-            gallery_scores(novel) if novel["gallery"].any() and not novel["gallery"].all() else {}
+            gallery_scores(novel, self.data.groups)
+            if novel["gallery"].any() and not novel["gallery"].all()
+            else {}
         )
         findings: dict[str, Any] = {}
         if is_known.any():
@@ -61,7 +63,7 @@ class SpikeCountModule(SpikingModule):
                 "silent": (~known["counts"].any(1)).double().mean().item(),
             }
             if stage == "test":
-                metrics |= _by_condition_and_view(known)
+                metrics |= _by_condition_and_view(known, self.data.groups)
             if stage == "test" and accuracy.confusion is not None:
                 findings["confusion"] = {
                     "title": "test clips",
@@ -89,17 +91,17 @@ def decide(spikes: Tensor) -> Tensor:
     return sole_best(spikes.sum(1) + (spikes * earliness[:, None]).sum(1))
 
 
-def _by_condition_and_view(rows: Rows) -> dict[str, float]:
+def _by_condition_and_view(rows: Rows, groups: dict[str, list[str]]) -> dict[str, float]:
     """Table II of Tao et al.: a condition's accuracy is the mean over its views."""
     hits = (rows["predictions"] == rows["labels"]).double()
     metrics = {}
-    for condition, name in enumerate(CONDITIONS):
-        worn = (rows["conditions"] == condition) & (rows["views"] != NONE)
+    for condition, name in enumerate(groups.get("condition", ())):
+        worn = (rows["condition"] == condition) & (rows["view"] != NONE)
         by_view = {
-            view: hits[worn & (rows["views"] == view)].mean().item()
-            for view in rows["views"][worn].unique().tolist()
+            groups["view"][view]: hits[worn & (rows["view"] == view)].mean().item()
+            for view in rows["view"][worn].unique().tolist()
         }
         if by_view:
             metrics[f"acc_{name}"] = sum(by_view.values()) / len(by_view)
-            metrics |= {f"acc_{name}_{view:03}": accuracy for view, accuracy in by_view.items()}
+            metrics |= {f"acc_{name}_{view}": accuracy for view, accuracy in by_view.items()}
     return metrics

@@ -63,7 +63,9 @@ class FewShotGestures(PrototypeModule):
         layout = channels, make_neuron(neuron, surrogate), backend, in_channels
         self.network = GestureNetwork(*layout)
         self.auxiliary = GestureNetwork(*layout) if beta else None
-        self.reads_slow_stream = self.auxiliary is not None
+
+    def setup(self, stage: str) -> None:
+        self.data.with_slow_stream = self.auxiliary is not None
 
     def training_step(self, episode: Episode) -> Tensor:
         n_shot = episode.n_shot

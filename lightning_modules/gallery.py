@@ -5,7 +5,7 @@ import torch.nn.functional as F
 from torch import Tensor
 from torchmetrics.functional.classification import binary_eer
 
-from datamodules.batches import CONDITIONS, NONE
+from datamodules.batches import NONE
 from lightning_modules.metrics import Rows, sole_best
 
 
@@ -16,7 +16,7 @@ def similarities(probes: Tensor, gallery: Tensor, owners: Tensor) -> tuple[Tenso
     return F.normalize(probes) @ F.normalize(prototypes).T, people
 
 
-def gallery_scores(rows: Rows) -> dict[str, float]:
+def gallery_scores(rows: Rows, groups: dict[str, list[str]]) -> dict[str, float]:
     """Rank-1 and equal error rate; where views are known, also rank-1 across views by condition."""
     embeddings, labels, enrolled = rows["embeddings"].float(), rows["labels"], rows["gallery"]
     scores, people = similarities(embeddings[~enrolled], embeddings[enrolled], labels[enrolled])
@@ -28,7 +28,7 @@ def gallery_scores(rows: Rows) -> dict[str, float]:
         ).item(),
     }
 
-    views, conditions = rows["views"], rows["conditions"]
+    views, conditions = rows["view"], rows["condition"]
     across: dict[str, list[float]] = {}
     for view in views[enrolled & (views != NONE)].unique():
         gallery, probes = enrolled & (views == view), ~enrolled & (views != view)
@@ -36,7 +36,7 @@ def gallery_scores(rows: Rows) -> dict[str, float]:
         hits = _hits(scores, labels[probes, None] == people)
         pairs = torch.stack([conditions[probes], views[probes]], 1)
         for pair in pairs.unique(dim=0):
-            across.setdefault(CONDITIONS[pair[0]], []).append(
+            across.setdefault(groups["condition"][pair[0]], []).append(
                 hits[(pairs == pair).all(1)].mean().item()
             )
     return results | {

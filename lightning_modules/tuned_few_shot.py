@@ -15,8 +15,6 @@ from lightning_modules.spiking.neurons import NeuronName, Surrogate
 class TunedFewShot(PrototypeModule):
     """The model of the ``tuned_few_shot`` overlay."""
 
-    reads_slow_stream = False
-
     def __init__(
         self,
         frame_size: tuple[int, int] = (32, 16),
@@ -52,6 +50,9 @@ class TunedFewShot(PrototypeModule):
         self.network = MotionNetwork(
             in_channels, channels, make_neuron(neuron, surrogate), harmonics, blur, backend
         )
+
+    def setup(self, stage: str) -> None:
+        self.data.with_slow_stream = False
 
     def training_step(self, episode: Episode) -> Tensor:
         embeddings = self.embed(episode.fast).unflatten(0, (episode.n_way, -1))

@@ -3,10 +3,10 @@
 import re
 from typing import Any
 
-from datamodules.batches import CONDITIONS
 from datamodules.clip_set import ClipSet
 from kinespike.report.parts import Chart, Part, Table
 
+CONDITIONS = ("nm", "bg", "cl")
 ACCURACIES = {
     "acc_1shot": "1-shot accuracy",
     "acc": "accuracy",

@@ -1,6 +1,5 @@
 import shutil
 from itertools import product
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -13,7 +12,6 @@ from datamodules.folder import FolderFewShot, FolderIdentity
 from datamodules.preprocessing import GaitPreprocessing, GesturePreprocessing
 from datamodules.sampling import BatchKey, BatchKeys
 from datamodules.store import Store
-from lightning_modules.few_shot import FewShotGestures
 from tests import trees
 
 
@@ -50,8 +48,8 @@ def test_both_streams_see_the_same_random_window(gestures):
 
 def test_the_slow_stream_is_binned_only_for_a_model_that_reads_it(gestures):
     data, episodes = few_shot(gestures), []
-    for beta in (0, 1):
-        data.trainer = SimpleNamespace(lightning_module=FewShotGestures(beta=beta))
+    for wanted in (False, True):
+        data.with_slow_stream = wanted
         episodes.append(data.training_batches(0, 1)[BatchKey(0, 0)])
     assert [episode.slow is None for episode in episodes] == [True, False]
     assert torch.equal(episodes[0].fast, episodes[1].fast)

@@ -63,7 +63,7 @@ def test_gaitspikes_loss_is_snntorchs_count_loss():
     spikes = model.network(frames).spikes
     assert spikes.any()
     expected = snntorch.functional.ce_count_loss()(spikes.transpose(0, 1), labels)
-    assert model.training_step(Clips(frames, labels, *[labels] * 4)).item() == pytest.approx(
+    assert model.training_step(Clips(frames, labels, labels, labels, {})).item() == pytest.approx(
         expected.item()
     )
 

@@ -72,10 +72,10 @@ def test_gallery_scores_on_paper():
         "embeddings": torch.stack([angles.cos(), angles.sin()], 1),
         "labels": torch.tensor([5, 6, 5, 6, 5, 6]),
         "gallery": torch.tensor([1, 1, 0, 0, 0, 0]).bool(),
-        "views": torch.tensor([0, 0, 0, 18, 36, 36]),
-        "conditions": torch.zeros(6).long(),
+        "view": torch.tensor([0, 0, 0, 18, 36, 36]),
+        "condition": torch.zeros(6).long(),
     }
-    assert gallery_scores(rows) == pytest.approx(
+    assert gallery_scores(rows, {"condition": ["nm"]}) == pytest.approx(
         {"rank1": 3 / 4, "eer": 1 / 4, "rank1_cross_view_nm": (1 + 1 / 2) / 2}
     )
 

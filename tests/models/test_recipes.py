@@ -66,7 +66,7 @@ def test_the_energy_loss_quietens_the_network():
         optimizer = torch.optim.Adam(model.parameters(), 0.01)
         for _ in range(30):
             optimizer.zero_grad()
-            model.training_step(Clips(frames, labels, *[None] * 4)).backward()
+            model.training_step(Clips(frames, labels, None, None, {})).backward()
             optimizer.step()
         return model.network.blocks[0](frames).sum()
 
