@@ -9,10 +9,9 @@ import pytest
 
 from kinespike.cli import TRAINING_COMMANDS
 from kinespike.runs import Run
-from kinespike.training import train
-from kinespike.trials import Trial
 from tests import trees
 from tests.running import ROOT, call
+from tests.trials import run_in_process
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 BRIEF = [
@@ -42,13 +41,7 @@ def _the_docs_files(walkers, few_shot_run, monkeypatch):
         trees.write_npz(Path(name, "1.npz"), trees.blob(kind, 0))
     trees.write_npz(Path("clip.npz"), trees.blob(1, 1))
     trees.write_aedat3(Path("long.aedat"), trees.blob(3, 1))
-    monkeypatch.setattr(
-        Trial,
-        "execute",
-        lambda trial, _: train(
-            "fit", [*trial.arguments, f"--trainer.default_root_dir={trial.folder}"]
-        ),
-    )
+    run_in_process(monkeypatch)
 
 
 @pytest.mark.usefixtures("_the_docs_files")

@@ -1,28 +1,65 @@
-"""``kinespike sweep``: W&B's sweep files and its own search engine, without its server."""
+"""``kinespike sweep``: W&B's sweep files, run without its server."""
 
-import json
-import warnings
+import itertools
+import logging
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-from filelock import FileLock
+import yaml
 
-from datamodules.atomic import write_text
-from datamodules.errors import InputError, require
+from datamodules.errors import InputError, listed, require
 from datamodules.events.sources import digest
 from kinespike.commands.options import CommandParser, positive
 from kinespike.configs import find_config, read_yaml
 from kinespike.options import CONFIG, with_config_paths
-from kinespike.report.comparison import write_comparison
-from kinespike.report.parts import Chart, Part, Table
 from kinespike.runs import RUNS
-from kinespike.trials import Trial, as_options, identity, merged_arguments, run_trials
+from kinespike.sweeps.search import SEARCHES
+from kinespike.sweeps.space import read_space
+from kinespike.sweeps.sweep import FolderTaken, Sweep
+from kinespike.trials.arguments import merged_arguments, settings_of
+from kinespike.trials.environments import trial_environments
+from kinespike.trials.pool import run_trials
+
+log = logging.getLogger(__name__)
+
+_KEYS = ("method", "metric", "parameters", "run_cap", "command")
+_KEYS_FOR_WANDB_ALONE = (
+    *("program", "name", "description", "entity", "project", "early_terminate", "metrics"),
+    *("controller", "scheduler", "job", "image_uri", "apiVersion", "kind"),
+)
+_METRIC_KEYS = ("name", "goal", "target", "impute", "impute_while_running")
 
 
 def main(arguments: Sequence[str]) -> None:
+    given, passed_on = _parser().parse_known_args(arguments)
+    path = find_config(given.file, "sweeps")
+    definition = read_yaml(path)
+    _validate(path, definition)
+    count = given.count or definition.get("run_cap")
+    require(
+        count or definition["method"] == "grid",
+        f"a {definition['method']} search never ends: give --count, or run_cap in {path}",
+    )
+    fixed = merged_arguments(_fit_arguments(definition), passed_on)
+    key = digest([yaml.safe_dump({**definition, "run_cap": None}), *settings_of(fixed)])
+
+    if given.out:
+        sweep = Sweep(definition, fixed, given.out.expanduser(), key, count)
+        sweep.open()
+    else:
+        folder = RUNS / f"sweep-{path.stem}-{key[:8]}"
+        sweep = _open_or_beside(Sweep(definition, fixed, folder, key, count))
+    run_trials(sweep.trials, sweep.propose, trial_environments(fixed, given.jobs))
+
+    from kinespike.sweeps.ranking import write_ranking  # imports matplotlib
+
+    with sweep.lock():
+        write_ranking(sweep, path.stem)
+
+
+def _parser() -> CommandParser:
     parser = CommandParser(
         "sweep", "Other options go to every trial's fit. Run it again to resume."
     )
@@ -37,219 +74,62 @@ def main(arguments: Sequence[str]) -> None:
         "--count", type=positive, help="stop at this many trials; by default the file's run_cap"
     )
     parser.add_argument(
-        "--jobs", type=positive, help="trials at a time; by default one for each GPU"
+        "--jobs", type=positive, help="trials at a time; by default as many as the GPUs can take"
     )
-    given, passed_on = parser.parse_known_args(arguments)
-
-    path = find_config(given.file, "sweeps")
-    definition = read_yaml(path)
-    _validate(path, definition)
-    count = given.count or definition.get("run_cap")
-    require(
-        count or definition["method"] == "grid",
-        f"a {definition['method']} search never ends: give --count, or run_cap in {path}",
-    )
-    fixed = merged_arguments(_fit_arguments(definition), passed_on)
-    key = digest([json.dumps({**definition, "run_cap": None}, sort_keys=True), *identity(fixed)])
-
-    sweep = Sweep(definition, fixed, given.out or RUNS / f"sweep-{path.stem}-{key[:8]}", key, count)
-    run_trials(sweep.trials, sweep.propose, given.jobs)
-    with sweep.lock():
-        sweep.report(path.stem)
+    return parser
 
 
-def _engine() -> Any:
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            import sweeps
-    except ImportError:
-        raise InputError(
-            "sweep needs W&B's search engine: pip install \".[sweeps]\" in kinespike's folder"
-        ) from None
-    return sweeps
+def _open_or_beside(wanted: Sweep) -> Sweep:
+    """In its folder, or the first of ``folder-2``, ``folder-3``... that no other data has taken."""
+    sweep = wanted
+    for number in itertools.count(2):
+        try:
+            sweep.open()
+            break
+        except FolderTaken:
+            log.info("%s holds trials on other data", sweep.folder)
+            sweep = replace(wanted, folder=Path(f"{wanted.folder}-{number}"))
+    return sweep
 
 
 def _validate(path: Path, definition: dict[str, Any]) -> None:
-    metric = definition.get("metric")
-    name = str(metric.get("name")) if isinstance(metric, dict) else "nothing"
+    try:
+        _check_keys(definition)
+        _check_metric(definition.get("metric"))
+        # The first proposal shows whether the method can search these parameters.
+        SEARCHES[definition["method"]](read_space(definition.get("parameters")), [])
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from None
+
+
+def _check_keys(definition: dict[str, Any]) -> None:
+    unknown = [key for key in definition if key not in _KEYS + _KEYS_FOR_WANDB_ALONE]
+    require(not unknown, f"a sweep file has {listed(_KEYS)}, but no {listed(unknown)}")
+    method = definition.get("method")
+    require(str(method) in SEARCHES, f"method must be one of {listed(SEARCHES)}, not {method}")
+    cap = definition.get("run_cap", 1)
+    require(type(cap) is int and cap > 0, f"run_cap must be a whole number above 0, not {cap}")
+    require(isinstance(definition.get("command", []), list), "command must be a list of words")
+
+
+def _check_metric(metric: Any) -> None:
+    require(isinstance(metric, dict), "it needs a metric, such as {name: val/acc, goal: maximize}")
     require(
-        name.startswith("val/"),
-        f"{path} optimises {name}; name a validation metric, such as val/acc, "
+        str(metric.get("name")).startswith("val/"),
+        f"it optimises {metric.get('name')}; name a validation metric, such as val/acc, "
         "so that test data chooses no setting",
     )
-    violations = _engine().config.schema_violations_from_proposed_config(definition)
-    require(not violations, f"{path}: {' '.join(''.join(violations[:1]).split())[:300]}")
+    unknown = [key for key in metric if key not in _METRIC_KEYS]
+    require(not unknown, f"metric has a name and a goal, but no {listed(unknown)}")
+    goal = metric.get("goal", "minimize")
+    require(goal in ("maximize", "minimize"), f"goal must be maximize or minimize, not {goal}")
 
 
 def _fit_arguments(definition: dict[str, Any]) -> list[str]:
     """What the file's command gives to fit, less the overlay that would send the runs to W&B."""
     command = [str(word) for word in definition.get("command", [])]
-    words = (
-        [word for word in command[command.index("fit") + 1 :] if not word.startswith("${args")]
-        if "fit" in command
-        else []
-    )
-    return [
-        argument
-        for argument in with_config_paths(words)
-        if argument != f"{CONFIG}{find_config('wandb')}"
-    ]
-
-
-@dataclass(frozen=True)
-class Sweep:
-    definition: dict[str, Any]
-    fixed_arguments: list[str]
-    folder: Path
-    key: str
-    count: int | None
-
-    @property
-    def metric(self) -> str:
-        return str(self.definition["metric"]["name"])
-
-    def lock(self) -> FileLock:
-        self.folder.mkdir(parents=True, exist_ok=True)
-        return FileLock(self.folder / ".lock")
-
-    def proposals(self) -> list[dict[str, Any]]:
-        """Each trial's parameters, in W&B's form: ``{name: {"value": ...}}``."""
-        path = self.folder / "trials.json"
-        saved: Any = (
-            json.loads(path.read_text()) if path.exists() else {"key": self.key, "trials": []}
-        )
-        require(
-            saved["key"] == self.key,
-            f"{self.folder} holds a sweep with other settings; choose another --out",
-        )
-        return list(saved["trials"])
-
-    def trials(self) -> list[Trial]:
-        options = [as_options(_values(proposal)) for proposal in self.proposals()]
-        return [
-            Trial(" ".join(own), self.folder / f"trial-{number:03}", (*self.fixed_arguments, *own))
-            for number, own in enumerate(options, 1)
-        ]
-
-    def propose(self) -> bool:
-        engine = _engine()
-        with self.lock():
-            proposals = self.proposals()
-            so_far = list(map(self._outcome, proposals, self.trials()))
-            if self.count and len(proposals) >= self.count:
-                return False
-            np.random.seed(len(proposals))  # the engine draws from the global generator
-            try:
-                with warnings.catch_warnings(action="ignore"):
-                    suggestion = engine.next_run(self.definition, so_far)
-            except ValueError as error:
-                raise InputError(f"the sweep cannot be searched: {error}") from error
-            if suggestion is not None:
-                write_text(
-                    self.folder / "trials.json",
-                    json.dumps(
-                        {"key": self.key, "trials": [*proposals, suggestion.config]}, indent=1
-                    ),
-                )
-        return suggestion is not None
-
-    def _outcome(self, proposal: dict[str, Any], trial: Trial) -> Any:
-        """A trial as the search engine takes it."""
-        if not trial.run.finished:
-            state = "failed" if trial.failure else "running"
-            return _engine().SweepRun(config=proposal, state=state)
-        metrics = trial.run.metrics()
-        require(
-            self.metric in metrics,
-            f"the trials log no {self.metric}; is --data.val_fraction above 0?",
-        )
-        return _engine().SweepRun(
-            config=proposal, state="finished", summaryMetrics=metrics, history=[metrics]
-        )
-
-    def report(self, name: str) -> None:
-        from kinespike.report import charts
-
-        trials = list(zip(self.trials(), map(_values, self.proposals()), strict=True))
-        scored = [
-            (trial, values, trial.run.metrics())
-            for trial, values in trials
-            if trial.run.finished and self.metric in trial.run.metrics()
-        ]
-        scored.sort(
-            key=lambda item: item[2][self.metric],
-            reverse=self.definition["metric"].get("goal") == "maximize",
-        )
-        unscored = [
-            (trial, values) for trial, values in trials if trial not in [item[0] for item in scored]
-        ]
-        if not scored and all(trial.failure or trial.run.finished for trial, _ in trials):
-            raise InputError(
-                f"no trial gave {self.metric}. The first: "
-                f"{trials[0][0].failure or 'it logs no such metric'}"
-            )
-
-        names = list(trials[0][1])
-        rows = [
-            [
-                rank,
-                *map(values.get, names),
-                round(metrics[self.metric], 4),
-                f"{metrics['energy/total_mj']:.3g}",
-                trial.folder.name,
-            ]
-            for rank, (trial, values, metrics) in enumerate(scored, 1)
-        ]
-        rows += [
-            [
-                "",
-                *map(values.get, names),
-                f"failed: {trial.failure}" if trial.failure else "running",
-                "",
-                trial.folder.name,
-            ]
-            for trial, values in unscored
-        ]
-        tested = [
-            f"{key} {value:.4f}"
-            for _, _, best in scored[:1]
-            for key, value in best.items()
-            if key.startswith("test/acc")
-        ][:4]
-        note = (
-            f"Ranked on validation data. The winner's test: {', '.join(tested)}." if tested else ""
-        )
-        parts: list[Part] = []
-        if scored:
-            settings = {key: [values[key] for _, values, _ in scored] for key in names}
-            points = {
-                trial.name.replace("--", ""): (metrics["energy/total_mj"], metrics["val/acc"])
-                for trial, _, metrics in scored
-                if "val/acc" in metrics
-            }
-            parts.append(
-                Chart(
-                    "By parameter",
-                    charts.metric_by_parameter(
-                        settings, [metrics[self.metric] for *_, metrics in scored], self.metric
-                    ),
-                )
-            )
-            parts += (
-                [
-                    Chart(
-                        "Accuracy against energy", charts.accuracy_against_energy(points, "val/acc")
-                    )
-                ]
-                if points
-                else []
-            )
-        write_comparison(
-            self.folder,
-            Table(f"Sweep {name}", ["rank", *names, self.metric, "total mJ", "folder"], rows, note),
-            parts,
-        )
-
-
-def _values(proposal: dict[str, Any]) -> dict[str, Any]:
-    return {name: setting["value"] for name, setting in proposal.items()}
+    if "fit" not in command:
+        return []
+    words = [word for word in command[command.index("fit") + 1 :] if not word.startswith("${args")]
+    overlay = f"{CONFIG}{find_config('wandb')}"
+    return [argument for argument in with_config_paths(words) if argument != overlay]

@@ -10,6 +10,7 @@ from rich.console import Console
 from rich.table import Table as RichTable
 from rich.text import Text
 
+from datamodules.errors import printable
 from kinespike.report.parts import Table
 
 _LATEX = {
@@ -17,6 +18,18 @@ _LATEX = {
     "<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "±": r"$\pm$", "\n": " ",
     **{mark: f"\\{mark}" for mark in "&%$#_{}[]"}, "[": "{[}", "]": "{]}",
 }  # fmt: skip
+# An underscore within a word, as in time_bins, is no mark.
+_MARKDOWN = re.compile(r"[\\`*<>|\[\]&$~^#]|(?<![^\W_])_|_(?![^\W_])")
+
+
+def as_text(table: Table) -> Table:
+    """Every cell as text that can be written, even from a file name that is not UTF-8."""
+    return table._replace(
+        title=printable(table.title),
+        header=[printable(name) for name in table.header],
+        rows=[[printable(cell) for cell in row] for row in table.rows],
+        note=printable(table.note),
+    )
 
 
 def as_csv(header: Sequence[str], rows: Sequence[Sequence[Any]]) -> str:
@@ -27,12 +40,12 @@ def as_csv(header: Sequence[str], rows: Sequence[Sequence[Any]]) -> str:
             f"'{cell}" if isinstance(cell, str) and re.match(r"\s*[=+\-@]|[\t\r]", cell) else cell
             for cell in row
         )
-    return out.getvalue()
+    return printable(out.getvalue())
 
 
 def as_markdown(table: Table) -> str:
     def escape(text: Any) -> str:
-        return re.sub(r"([\\`*<>|\[\]&]|(?<!\w)_|_(?!\w))", r"\\\1", " ".join(str(text).split()))
+        return _MARKDOWN.sub(r"\\\g<0>", " ".join(printable(text).split()))
 
     lines = [
         f"| {' | '.join(map(escape, row))} |"
@@ -43,7 +56,7 @@ def as_markdown(table: Table) -> str:
 
 def as_latex(table: Table) -> str:
     def escape(text: Any) -> str:
-        return "".join(_LATEX.get(mark, mark) for mark in str(text))
+        return "".join(_LATEX.get(mark, mark) for mark in printable(text))
 
     header, *rows = (" & ".join(map(escape, row)) + r" \\" for row in [table.header, *table.rows])
     return "\n".join(
@@ -59,11 +72,12 @@ def as_latex(table: Table) -> str:
 
 
 def print_table(table: Table) -> None:
+    table = as_text(table)
     shown = RichTable(title=Text(table.title))
     for name in table.header:
         shown.add_column(Text(name), overflow="fold")
     for row in table.rows:
-        shown.add_row(*(Text(str(cell)) for cell in row))
+        shown.add_row(*(Text(cell) for cell in row))
     console = Console()
     (console if console.is_terminal else Console(width=200)).print(shown)
     if table.note:

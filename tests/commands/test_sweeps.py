@@ -1,5 +1,6 @@
 import csv
 import json
+import shutil
 import sys
 from pathlib import Path
 from unittest.mock import Mock
@@ -7,12 +8,10 @@ from unittest.mock import Mock
 import pytest
 import yaml
 
-from kinespike.commands.ablate import Ablation
 from kinespike.commands.sweep import _validate
 from kinespike.configs import FOLDER, read_yaml
 from kinespike.runs import Run
-from kinespike.training import train
-from kinespike.trials import Trial, as_options, worker_environments
+from kinespike.trials.trial import Trial
 from tests import trees
 from tests.running import (
     FEW_SHOT,
@@ -26,8 +25,10 @@ from tests.running import (
     refusal,
     start,
 )
+from tests.trials import run_in_process
 
 UPDATES_PER_STEP = 16 * 16 * 8 + 8 * 8 * 16
+BRIEF = [*IDENTITY, "--data.root=data", "--data.val_fraction=0.25", "--trainer.max_epochs=1"]
 
 
 def rows(folder):
@@ -35,14 +36,15 @@ def rows(folder):
         return list(csv.DictReader(file))
 
 
+def write_sweep(parameters, name="sweep.yaml"):
+    Path(name).write_text(
+        f"method: grid\nmetric: {{name: val/acc, goal: maximize}}\nparameters: {parameters}"
+    )
+
+
 @pytest.fixture
 def in_process(monkeypatch):
-    """Saves starting Python for every trial, where the processes are not what is tested."""
-
-    def execute(trial, environment):
-        train("fit", [*trial.arguments, f"--trainer.default_root_dir={trial.folder}"], quiet=True)
-
-    monkeypatch.setattr(Trial, "execute", execute)
+    return run_in_process(monkeypatch)
 
 
 def test_the_agents_command_line_changes_t(tmp_path, monkeypatch):
@@ -166,47 +168,101 @@ def test_an_ablation_averages_its_runs_and_quotes_the_paper_on_its_data(walkers,
     assert "86.6" in next(Path("papers").glob("gait_table4-*/table.tex")).read_text()
 
 
-@pytest.mark.parametrize(
-    "path", sorted((FOLDER / "ablations").iterdir()), ids=lambda path: path.stem
-)
-def test_every_tables_options_and_metrics_exist(path, gestures, tmp_path):
-    ablation = Ablation.read(path)
-    row = ablation.rows[0]
-    assert all(
-        column in ablation.columns
-        for each in ablation.rows
-        for figures in each.paper.values()
-        for column in figures
+def test_values_as_people_write_them_reach_the_trials(in_process):
+    trees.class_folders(Path("data"), classes=2, clips=5)
+    write_sweep(
+        "{model: {parameters: {learning_rate: {values: [1e-4]}}},"
+        " data.preprocessing.window_ms: {value: null},"
+        " data.time_bins: {distribution: q_uniform, min: 6.0, max: 7, q: 2.0}}"
     )
-    options = as_options(
-        {name: value for each in ablation.rows for name, value in each.options.items()}
-    )
-    if ablation.config == "gesture":
-        config = [*FEW_SHOT, f"--data.root={gestures}", "--model.channels=[8,8,8,8]"]
-        options += ["--data.n_way=3", "--data.n_query=1"]
-    else:
-        config = [
-            "--config=demo_identity",
-            *TINY,
-            "--data.people=2",
-            "--data.takes=2",
-            "--data.test_takes=1",
-            "--data.conditions=[nm,bg,cl]",
-            f"--data.views={list(range(0, 181, 18))}",
-        ]
-    shared = ["--ablation.enabled=false", *as_options(ablation.options)]
-    metrics = train("fit", [*config, *shared, *options, "--trainer.max_epochs=1"]).metrics()
-    assert {metric.format(row.fill) for metric in ablation.columns.values()} <= metrics.keys()
+    call("sweep", "sweep.yaml", "--out=out", *BRIEF, "--data.preprocessing.window_ms=300")
+    (trial,) = in_process
+    config = trial.run.config()
+    assert config["model"]["init_args"]["learning_rate"] == 0.0001
+    assert config["data"]["init_args"]["time_bins"] == 6
+    assert config["data"]["init_args"]["preprocessing"]["window_ms"] is None
 
 
-def test_trials_spread_over_the_gpus():
-    assert [slot["CUDA_VISIBLE_DEVICES"] for slot in worker_environments(None, ["2", "5"])] == [
-        "2",
-        "5",
-    ]
-    assert [slot["CUDA_VISIBLE_DEVICES"] for slot in worker_environments(3, ["0", "1"])] == [
-        "0",
-        "1",
-        "0",
-    ]
-    assert worker_environments(None, []) == [{}]
+def test_an_ablation_knows_its_data_by_content(in_process):
+    trees.class_folders(Path("data"), classes=2, clips=5)
+    trees.class_folders(Path("other"), classes=2, clips=5, seed=1)
+    Path("table.yaml").write_text(
+        "{title: t, config: gait, columns: {acc: test/acc},"
+        " rows: [{name: first}, {name: second, options: {data.root: other}}]}"
+    )
+
+    def trained(*options):
+        in_process.clear()
+        call("ablate", "table.yaml", "--seeds", 0, "--out=out", *BRIEF, *options)
+        return [trial.name.split()[0] for trial in in_process]
+
+    assert trained() == ["first", "second"]
+    shutil.copytree("data", "moved", copy_function=shutil.copyfile)
+    assert trained("--data.root=moved") == []
+    trees.write_npz(Path("other/c0/0.npz"), trees.blob(4, 0))
+    assert trained() == ["second"]
+    assert len(list(Path("out").glob("table-*/table.md"))) == 2
+
+
+def test_a_sweep_never_mixes_old_data_with_new(in_process, capsys):
+    """Only the second trial's data changes, and at first it is not there at all."""
+    trees.class_folders(Path("data"), classes=2, clips=5)
+    write_sweep("{data.root: {values: [data, other]}}")
+    command = ["sweep", "sweep.yaml", *BRIEF]
+    call(*command)
+    (first,) = Path("runs").iterdir()
+    assert [row["rank"] for row in rows(first)] == ["1", ""]
+
+    trees.class_folders(Path("other"), classes=2, clips=5, seed=1)
+    call(*command)
+    assert [row["rank"] for row in rows(first)] == ["1", "2"]
+    assert len(in_process) == 3
+
+    trees.write_npz(Path("other/c0/0.npz"), trees.blob(4, 0))
+    assert "changed or gone; choose another --out" in refusal(capsys, *command, f"--out={first}")
+    for _ in range(2):
+        call(*command)
+        assert [trial.folder.parent.name for trial in in_process[3:]] == [f"{first.name}-2"] * 2
+
+
+def test_a_sweep_leaves_the_users_files_alone(in_process, capsys):
+    trees.class_folders(Path("data"), classes=2, clips=5)
+    write_sweep("{data.time_bins: {value: 4}}")
+    command = ["sweep", "sweep.yaml", "--out=out", *BRIEF]
+    for theirs in ("trials.json", "trial-001/output.log"):
+        for text in ("[1, 2]", "notes"):
+            trees.parent_made(Path("out", theirs)).write_text(text)
+            assert "choose another --out" in refusal(capsys, *command)
+            assert Path("out", theirs).read_text() == text
+        shutil.rmtree("out")
+    assert not in_process
+
+    trees.parent_made(Path("out/report.html")).write_text("mine")
+    call(*command)
+    call(*command)
+    assert [path.name for path in Path("out").glob("*.md")] == ["table-2.md"]
+    Path("out/table-2.md").write_text("edited")
+    call(*command)
+    assert Path("out/report.html").read_text() == "mine"
+    assert Path("out/table-2.md").read_text() == "edited"
+    assert "trial-001" in Path("out/table-3.md").read_text()
+
+
+@pytest.mark.usefixtures("in_process")
+def test_names_that_are_not_utf8_are_spelt_out(capsys):
+    name = b"caf\xe9".decode(errors="surrogateescape")
+    trees.class_folders(Path("data"), classes=2, clips=5)
+    write_sweep("{data.time_bins: {value: 4}}", f"{name}.yaml")
+    call("sweep", f"{name}.yaml", f"--out={name}", *BRIEF)
+    assert r"Sweep caf\xe9" in Path(name, "report.html").read_text()
+    assert r"Sweep caf\xe9" in capsys.readouterr().out
+
+
+@pytest.mark.usefixtures("in_process")
+def test_a_sweep_stops_if_its_data_changes_under_it(monkeypatch, capsys):
+    trees.class_folders(Path("data"), classes=2, clips=5)
+    write_sweep("{data.time_bins: {values: [4, 5]}}")
+    new_clip = Path("data/c0/new.npz"), trees.blob(4, 0)
+    monkeypatch.setattr(Trial, "conclude", lambda *_: trees.write_npz(*new_clip))
+    assert "data has since changed" in refusal(capsys, "sweep", "sweep.yaml", "--out=out", *BRIEF)
+    assert not Path("out/trial-002").exists()

@@ -1,0 +1,79 @@
+"""One run of ``fit``: its folder, its lock and its process."""
+
+import os
+import subprocess
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+import kinespike
+from datamodules.atomic import write_text
+from kinespike.runs import Run
+
+
+@dataclass(frozen=True)
+class Trial:
+    """``fingerprint`` is of its settings and data. It refuses to train on any others."""
+
+    name: str
+    folder: Path
+    arguments: tuple[str, ...]
+    fingerprint: str
+
+    @property
+    def run(self) -> Run:
+        return Run(self.folder)
+
+    @property
+    def failure(self) -> str | None:
+        """The last words of the latest attempt, if it ended badly."""
+        if self.run.finished:
+            return None
+        try:
+            return self._failure_path.read_text(encoding="utf-8")
+        except FileNotFoundError:
+            return None
+
+    @property
+    def _failure_path(self) -> Path:
+        return self.folder / "failure.txt"
+
+    @property
+    def _log_path(self) -> Path:
+        return self.folder / "output.log"
+
+    def claim(self) -> FileLock | None:
+        """Whoever holds a trial's lock runs it."""
+        self.folder.mkdir(parents=True, exist_ok=True)
+        lock = FileLock(self.folder / ".trial.lock")
+        try:
+            lock.acquire(timeout=0)
+        except Timeout:
+            return None
+        return lock
+
+    def start(self, environment: dict[str, str]) -> subprocess.Popen[bytes]:
+        self._failure_path.unlink(missing_ok=True)
+        program = [sys.executable, "-m", "kinespike.trials", str(os.getpid()), self.fingerprint]
+        search_path = [environment.get("PYTHONPATH"), str(Path(kinespike.__file__).parents[1])]
+        with self._log_path.open("ab") as output:
+            return subprocess.Popen(
+                [*program, str(self.folder), *self.arguments],
+                stdin=subprocess.DEVNULL,
+                stdout=output,
+                stderr=output,
+                env={**environment, "PYTHONPATH": os.pathsep.join(filter(None, search_path))},
+            )
+
+    def conclude(self, exit_status: int) -> None:
+        """Record why its process ended, unless it finished."""
+        if self.run.finished:
+            return
+        lines = self._log_path.read_text(encoding="utf-8", errors="replace").strip().splitlines()
+        if exit_status < 0:
+            reason = f"killed by signal {-exit_status}"
+        else:
+            reason = lines[-1].removeprefix("error: ") if lines else f"exit status {exit_status}"
+        write_text(self._failure_path, reason)
