@@ -181,6 +181,7 @@ def test_values_as_people_write_them_reach_the_trials(in_process):
     assert config["model"]["init_args"]["learning_rate"] == 0.0001
     assert config["data"]["init_args"]["time_bins"] == 6
     assert config["data"]["init_args"]["preprocessing"]["window_ms"] is None
+    assert config["data"]["init_args"]["preprocessing"]["frame_size"] == [16, 16]
 
 
 def test_an_ablation_knows_its_data_by_content(in_process):
