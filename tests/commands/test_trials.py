@@ -45,7 +45,7 @@ def test_a_trial_ends_with_its_sweep_and_has_not_failed(stop, walkers):
     assert trials
     sweep.send_signal(stop)
     try:
-        finish(sweep, code=None)
+        finish(sweep, code=143 if stop == signal.SIGTERM else -stop)
         wait_until(lambda: all(map(has_ended, trials)), seconds=20)
     finally:
         for process in trials:
