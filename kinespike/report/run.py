@@ -69,6 +69,7 @@ def run_parts(
     settings: dict[str, Any],
 ) -> list[Part]:
     from kinespike.report import charts  # Matplotlib is slow to import
+    from kinespike.report.input_stages import input_stages
 
     parts: list[Part] = [summary_table(metrics), *_views(metrics)]
     if history:
@@ -109,7 +110,7 @@ def run_parts(
             )
         )
     if len(clips):
-        parts.append(_input_stages(clips))
+        parts.append(input_stages(clips))
     facts = [
         (name, ", ".join(value) if isinstance(value, list) else str(value))
         for name, value in data.items()
@@ -225,26 +226,4 @@ def _ablations(metrics: dict[str, float]) -> list[Part]:
         [chart, Table("Input ablations", ["input", name, "total mJ"], rows)]
         if variants
         else [chart]
-    )
-
-
-def _input_stages(clips: ClipSet) -> Chart:
-    """Figs. 2 and 4 of the two papers, for the first test clip."""
-    from kinespike.report.drawing import count_frames, filmstrips
-
-    preprocessing, recording = clips.preprocessing, clips.store[clips.rows[0]]
-    window, stages = preprocessing.select(recording), preprocessing.stages()
-    strips = {"events": count_frames(window, clips.time_bins)}
-    for count in range(1, len(stages) + 1):
-        strips[f"+ {stages[count - 1].replace('_', ' ')}"] = preprocessing.without(*stages[count:])(
-            recording, clips.time_bins
-        )
-    strips = strips if stages else {**strips, "frames": preprocessing(recording, clips.time_bins)}
-    return Chart(
-        "The input at each stage",
-        filmstrips(strips),
-        f"{clips.entries[0].source.name}. ON is red and OFF is blue."
-        + " Directions of motion are hues: right is red, and left is cyan."
-        * ("directions" in stages),
-        private=True,
     )
