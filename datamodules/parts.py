@@ -5,6 +5,7 @@ import functools
 import inspect
 import pkgutil
 from collections.abc import Callable
+from collections.abc import Collection
 from enum import Enum
 from pathlib import PurePath
 from typing import Any, TypeVar
@@ -62,6 +63,31 @@ def build(spec: Spec) -> Any:
     except (ArgumentError, TypeError) as error:
         cause = " ".join(str(error).split())[:300]
         raise InputError(f"{spec['class_path']} cannot be built: {cause}") from error
+
+
+def as_spec(named: Any) -> Spec:
+    """From a class's path, or from a spec that may have arguments beside its ``class_path``."""
+    given = {"class_path": named} if isinstance(named, str) else named
+    if not isinstance(given, dict) or not isinstance(given.get("class_path"), str):
+        raise InputError(f"expected a class_path, such as tonic.transforms.Denoise, not {named!r}")
+    beside = {name: given[name] for name in given if name not in ("class_path", "init_args")}
+    arguments = dict(given.get("init_args") or {}) | beside
+    return {"class_path": given["class_path"], "init_args": _plain(arguments)}
+
+
+def checked_arguments(spec: Spec, left_out: Collection[str] = ()) -> dict[str, Any]:
+    """What `build` would pass to the class, for a caller that adds the ``left_out`` arguments."""
+    from jsonargparse import ArgumentError, ArgumentParser
+
+    kind, parser = locate(spec["class_path"]), ArgumentParser(exit_on_error=False)
+    given = {name: value for name, value in spec["init_args"].items() if name not in left_out}
+    try:
+        parser.add_method_arguments(kind, "__init__", skip=set(left_out), fail_untyped=False)
+        parsed = parser.instantiate(parser.parse_object(given))
+    except (ArgumentError, TypeError) as error:
+        cause = " ".join(str(error).split())[:300]
+        raise InputError(f"{spec['class_path']} cannot be built: {cause}") from error
+    return {name: parsed[name] for name in given}
 
 
 def locate(path: str) -> Any:
