@@ -8,6 +8,8 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from datamodules.errors import require
+from datamodules.preprocessing import Preprocessing
+from datamodules.transforms import ToDirections, ToLIR
 
 # Standard deviations of an affine map's entries: width, slant and shift; height and shift.
 JITTER = np.array([[0.04, 0.015, 0.035], [0.0, 0.03, 0.025]])
@@ -31,6 +33,24 @@ class Augmentation:
         require(
             self.steps is None or self.steps > 0,
             "--data.augmentation.steps must be above 0, or null",
+        )
+
+    def check(self, preprocessing: Preprocessing, time_bins: int) -> None:
+        """Refuse what would do nothing to these frames, or not what it says."""
+        require(
+            (self.steps or 0) <= time_bins,
+            f"--data.augmentation.steps is {self.steps}, but --data.time_bins is only {time_bins}",
+        )
+        for name in ("mirror", "jitter"):
+            require(
+                not (getattr(self, name) and preprocessing.uses(ToLIR)),
+                f"--data.augmentation.{name} is for Cartesian frames: "
+                "it needs --data.preprocessing.lir false",
+            )
+        require(
+            not (self.mirror and preprocessing.uses(ToDirections)),
+            "--data.augmentation.mirror would leave directions of motion as they were; "
+            "put tonic.transforms.RandomFlipLR in --data.train_transforms instead",
         )
 
     def __call__(self, frames: Tensor, rng: np.random.Generator) -> Tensor:

@@ -6,7 +6,7 @@ import os
 from abc import ABC, abstractmethod
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -25,10 +25,13 @@ from datamodules.events.raw import ReadOptions
 from datamodules.events.recording import Recording, Size, assume_sensor
 from datamodules.events.sources import Source, digest
 from datamodules.loading import make_loader
+from datamodules.part_option import PartOption
+from datamodules.pipeline.listed import flattened, listed_steps, spec_of
 from datamodules.preprocessing import Preprocessing, commonest
 from datamodules.record import TrainingRecord
-from datamodules.sampling import Batches, OrderedBatches
+from datamodules.sampling import Batches, BatchKey, OrderedBatches
 from datamodules.store import Store, open_store
+from datamodules.transforms import ToDirections
 
 FITTING_CLIPS = 64
 
@@ -40,6 +43,11 @@ class EventDataModule(LightningDataModule, ABC):
     """A dataset of event recordings. A new one needs only `catalogue`."""
 
     preprocessing: Preprocessing
+    transforms: list[PartOption] = field(default_factory=list)
+    """Transforms of events, such as tonic's, by class_path. They act after the window and the
+    resampling, and before the steps that --data.preprocessing switches on."""
+    train_transforms: list[PartOption] = field(default_factory=list)
+    """The same for training alone. They act just before --data.transforms."""
     time_bins: int = 16
     """T, the number of time steps. The model reads it from the batch."""
     batch_size: int = 64
@@ -63,11 +71,26 @@ class EventDataModule(LightningDataModule, ABC):
         require(0 <= self.val_fraction < 1, "--data.val_fraction must be from 0 to under 1")
         require((self.num_workers or 0) >= 0, "--data.num_workers cannot be negative")
         require(self.keep_gib >= 0, "--data.keep_gib cannot be negative")
+        self._take_transforms()
         self.trained_classes: list[str] | None = None
         self.record = TrainingRecord()
         self.skipped: list[str] = []
         self._training_sensor: Size | None = None
         self._epochs_done = 0
+
+    def _take_transforms(self) -> None:
+        self.transforms = list(flattened(self.transforms)) or self.preprocessing.listed
+        self.train_transforms = list(flattened(self.train_transforms))
+        self.preprocessing = self.preprocessing.with_transforms(self.transforms)
+        for transform in self.transforms:
+            spec_of(transform)  # checkpoints must hold it, so refuse now what they cannot
+        self._train_steps = listed_steps(self.train_transforms, self.preprocessing.stages())
+        for step in self._train_steps:
+            require(
+                not (step.makes_frames or step.takes_frames or step.kind is ToDirections),
+                f"--data.train_transforms: {step.kind.__name__} changes what the network's input "
+                "means, so it belongs in --data.transforms",
+            )
 
     @abstractmethod
     def catalogue(self) -> list[Entry]:
@@ -103,6 +126,8 @@ class EventDataModule(LightningDataModule, ABC):
             "classes": self.classes[: self.n_classes],
             "novel classes": self.classes[self.n_classes :],
             **sizes,
+            "preprocessing": self.preprocessing.stages(),
+            "training transforms": [step.name for step in self._train_steps],
             "skipped": self.skipped,
         }
 
@@ -238,8 +263,7 @@ class EventDataModule(LightningDataModule, ABC):
     @property
     def frame_shape(self) -> tuple[int, int, int]:
         """The channels, height and width of the network's input. Reads no clip."""
-        width, height = self.preprocessing.frame_size
-        return self.preprocessing.channels, height, width
+        return self.preprocessing.frame_shape
 
     def fitted_preprocessing(self) -> Preprocessing:
         """The preprocessing, with what was left open, such as the sensor, as in training."""
@@ -269,8 +293,16 @@ class EventDataModule(LightningDataModule, ABC):
             positions = {value: position for position, value in enumerate(values)}
             found = (self.groups_of(entry).get(name, "") for entry in entries)
             groups[name] = [positions.get(value, NONE) for value in found]
+        preprocessing = self.fitted_preprocessing()
         return ClipSet(
-            entries, rows, labels, self.store, self.fitted_preprocessing(), self.time_bins, groups
+            entries,
+            rows,
+            labels,
+            self.store,
+            preprocessing,
+            self.time_bins,
+            groups,
+            self._train_steps,
         )
 
     @cached_property
@@ -296,6 +328,13 @@ class EventDataModule(LightningDataModule, ABC):
             self._refuse_other_classes()
         if stage != "predict":
             self.check(stage)
+        if stage == "fit" and (self.transforms or self.train_transforms):
+            self._try_transforms()
+
+    def _try_transforms(self) -> None:
+        """So that a mistake shows now, in one line, and not in a loader process or at the test."""
+        self.training_batches(0, 1)[BatchKey(0, 0)]
+        self.clips("train").frames([View(0)])
 
     def _warn_of_copies(self, splits: Splits) -> None:
         """A published dataset's splits are left as they are, so that results compare."""

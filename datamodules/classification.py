@@ -96,6 +96,11 @@ class IdentityDataModule(ClassificationDataModule, ABC):
     """T, the number of time steps. The model reads it from the batch."""
     augmentation: Augmentation = field(default_factory=Augmentation)
 
+    def check(self, stage: str) -> None:
+        super().check(stage)
+        if stage == "fit" and self.trained_classes is None:
+            self.augmentation.check(self.preprocessing, self.time_bins)
+
     def person_of(self, entry: Entry) -> str:
         return entry.label
 

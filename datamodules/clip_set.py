@@ -12,18 +12,27 @@ from torch import Tensor
 from datamodules.batches import Clips
 from datamodules.catalogue import Entry
 from datamodules.events.recording import Array, Recording, make_events
-from datamodules.preprocessing import CENTRE, Preprocessing, windowed
+from datamodules.pipeline.chance import Chance, Seed
+from datamodules.pipeline.listed import ListedStep
+from datamodules.pipeline.steps import Step, TransformStep
+from datamodules.preprocessing import CENTRE, Preprocessing
 from datamodules.store import Store
-from datamodules.transforms import BackgroundNoise
+from datamodules.transforms import BackgroundNoise, Mirror, Window
+
+REPEATS, REPEATED_EVENTS = 24, 2000
 
 
 class View(NamedTuple):
-    """A way to look at a clip: a share of it, and a window within that, both at ``position``."""
+    """A way to look at a clip: a share of it, and a window within that, both at ``position``.
+
+    In training, ``seed`` drives the random transforms, and brings in those for training alone.
+    """
 
     clip: int
     position: float = CENTRE
     share: float = 1.0
     mirrored: bool = False
+    seed: Seed | None = None
 
 
 @dataclass(frozen=True)
@@ -44,6 +53,7 @@ class ClipSet:
     preprocessing: Preprocessing
     time_bins: int
     groups: Mapping[str, Sequence[int]] = field(default_factory=dict)
+    train_steps: Sequence[ListedStep] = ()
     noise_hz: float = 0.0
     idle_us: int = 0
     keep_on: torch.device | None = None
@@ -56,18 +66,40 @@ class ClipSet:
         """Whether a view of this share shows all of its clip, at any position."""
         return share == 1 and self.preprocessing.window_ms is None
 
-    def recording(self, view: View) -> Recording:
+    def recurs(self, share: float = 1.0) -> bool:
+        """Whether training would get the same frames of a clip in every epoch."""
+        return self.is_whole(share) and not self.train_steps and not self._is_random()
+
+    def _is_random(self) -> bool:
+        """A generator that a transform makes for itself shows only in frames that differ."""
+        if not self.preprocessing.listed:
+            return False
+        prepare, chance = self.preprocessing, Chance((0,))
+        clip = prepare.select(self.store[self.rows[0]])
+        clip = replace(clip, events=clip.events[:REPEATED_EVENTS])
+        results = (
+            prepare.frames(prepare.clean(clip, chance), self.time_bins, chance)
+            for _ in range(REPEATS)
+        )
+        first = next(results)
+        return chance.was_used or any(not np.array_equal(first, other) for other in results)
+
+    def recording(self, view: View, chance: Chance | None = None) -> Recording:
         """The view's events, ready for binning."""
         recording = self.store[self.rows[view.clip]]
+        steps: list[Step] = []
         if view.mirrored:
-            recording.events["x"] = recording.sensor_size[0] - 1 - recording.events["x"]
+            steps.append(TransformStep("mirror", Mirror))
         if view.share < 1:
-            span_us = math.ceil(view.share * recording.span_us)
-            recording = windowed(recording, span_us, view.position)
-        recording = self.preprocessing.select(recording, view.position)
+            crop = {"span_us": math.ceil(view.share * recording.span_us), "position": view.position}
+            steps.append(TransformStep("crop", Window, crop))
+        steps += self.preprocessing.selection(view.position)
+        if view.seed is not None:
+            steps += self.train_steps
+        recording = self.preprocessing.run(steps, recording, chance)
         if self.noise_hz:
             recording = self._in_noise(recording, np.random.default_rng(view.clip))
-        return self.preprocessing.clean(recording)
+        return self.preprocessing.clean(recording, chance)
 
     def _in_noise(self, recording: Recording, rng: np.random.Generator) -> Recording:
         events = make_events(*(recording.events[name] for name in "txyp"))
@@ -82,19 +114,23 @@ class ClipSet:
         return [torch.stack(frames) for frames in zip(*binned, strict=True)]
 
     def _frames_of(self, view: View, time_bins: tuple[int, ...]) -> list[Tensor]:
-        key = view._replace(position=CENTRE) if self.is_whole(view.share) else view, time_bins
+        position = CENTRE if self.is_whole(view.share) else view.position
+        key = view._replace(position=position, seed=None), time_bins
         if key in self._kept:
             return self._kept[key]
-        recording = self.recording(view)
-        frames = [torch.from_numpy(self.preprocessing.frames(recording, T)) for T in time_bins]
+        chance = Chance(view.seed)
+        recording = self.recording(view, chance)
+        binned = (self.preprocessing.frames(recording, T, chance) for T in time_bins)
+        frames = [torch.from_numpy(stream) for stream in binned]
         if self.keep_on is not None:
-            self._kept[key] = frames = [stream.to(self.keep_on) for stream in frames]
+            frames = [stream.to(self.keep_on) for stream in frames]
+            if view.seed is None or not chance.was_used:
+                self._kept[key] = frames
         return frames
 
-    def batch(
-        self, indices: Array, positions: Array | float = CENTRE, shares: Array | float = 1.0
-    ) -> Clips:
-        (frames,) = self.frames(View(*view) for view in np.broadcast(indices, positions, shares))
+    def batch(self, indices: Array, views: Iterable[View] | None = None) -> Clips:
+        """These clips, by default as testing sees them."""
+        (frames,) = self.frames(views or map(View, indices))
         entries = [self.entries[index] for index in indices]
         return Clips(
             frames=frames,

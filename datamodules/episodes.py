@@ -33,7 +33,7 @@ class Episodes(Batches):
         return (fast, math.ceil(fast / 2)) if self.with_slow else (fast,)
 
     def recurring_frames(self) -> int | None:
-        if not self.clips.is_whole():
+        if not self.clips.recurs():
             return None
         return len(self.clips) * (1 + self.mirror_classes) * sum(self.time_bins)
 
@@ -48,7 +48,10 @@ class Episodes(Batches):
             for mirrored, label in rng.choice(classes, self.n_way, replace=False)
             for index in rng.choice(np.flatnonzero(labels == label), size, replace=False)
         ]
-        return [View(index, rng.random(), mirrored=mirrored) for index, mirrored in chosen]
+        return [
+            View(index, rng.random(), mirrored=mirrored, seed=(self.seed, *key, place))
+            for place, (index, mirrored) in enumerate(chosen)
+        ]
 
     def __getitem__(self, key: BatchKey) -> Episode:
         fast, *slow = self.clips.frames(self.draw(key), *self.time_bins)

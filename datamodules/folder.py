@@ -6,13 +6,14 @@ from pathlib import Path
 
 from datamodules.base import OnDisk
 from datamodules.catalogue import Entry
-from datamodules.classification import IdentityDataModule
+from datamodules.classification import ClassificationDataModule, IdentityDataModule
 from datamodules.errors import require
 from datamodules.events import files
 from datamodules.events.layout import LAYOUT, labelled_recordings
 from datamodules.events.raw import ReadOptions
 from datamodules.events.sources import FileSource, Source
 from datamodules.few_shot import FewShotDataModule
+from datamodules.preprocessing import GesturePreprocessing
 
 
 @dataclass(kw_only=True, eq=False)
@@ -61,6 +62,13 @@ class Folder(OnDisk, ABC):
 @dataclass(kw_only=True, eq=False)
 class FolderFewShot(FewShotDataModule, Folder):
     """Gestures in class folders, for few-shot learning."""
+
+
+@dataclass(kw_only=True, eq=False)
+class FolderClasses(ClassificationDataModule, Folder):
+    """Gestures in class folders, all of which are trained and tested."""
+
+    preprocessing: GesturePreprocessing = field(default_factory=GesturePreprocessing)
 
 
 @dataclass(kw_only=True, eq=False)

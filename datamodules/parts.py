@@ -4,8 +4,7 @@ import dataclasses
 import functools
 import inspect
 import pkgutil
-from collections.abc import Callable
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from enum import Enum
 from pathlib import PurePath
 from typing import Any, TypeVar

@@ -1,34 +1,31 @@
 """Each method's way from a recording to frames. Checkpoints and recognisers store these."""
 
 from collections import Counter
-from collections.abc import Iterable
-from dataclasses import asdict, dataclass, replace
-from typing import Any, ClassVar, Self
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, fields, replace
+from functools import cached_property
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
+from datamodules import transforms
 from datamodules.errors import require, require_positive
 from datamodules.events.raw import check_sensor
 from datamodules.events.recording import Array, Recording, Size, make_events
-from datamodules.transforms import (
-    BodyAndScene,
-    FitToBody,
-    FollowWalker,
-    FrameDifference,
-    Resample,
-    RootCounts,
-    SpatialDensityFilter,
-    TemporalDensityFilter,
-    ToBinaryFrames,
-    ToCountFrames,
-    ToDirections,
-    ToLIR,
-    Window,
+from datamodules.pipeline.chance import Chance
+from datamodules.pipeline.listed import ListedStep, flattened, listed_steps, spec_of
+from datamodules.pipeline.steps import (
+    BIN_COUNTS,
+    FRAMINGS,
+    Context,
+    SensorStep,
+    Step,
+    TransformStep,
+    is_ours,
+    run,
 )
-from datamodules.transforms.density import filtered
 from datamodules.transforms.directions import DIRECTIONS
 from datamodules.transforms.framing import walker_height
-from datamodules.transforms.zoom import around_person
 
 CENTRE = 0.5
 TALL_SHARE, HEADROOM = 0.9, 1.3
@@ -38,13 +35,16 @@ def commonest(sensors: Iterable[Size]) -> Size:
     return Counter(sensors).most_common(1)[0][0]
 
 
-def windowed(recording: Recording, span_us: int, position: float) -> Recording:
-    return replace(recording, events=Window(span_us, position)(recording.events), span_us=span_us)
+class Steps(NamedTuple):
+    """What follows the choice of a window and a sensor. ``binning`` starts with making frames."""
+
+    cleaning: list[TransformStep]
+    binning: list[TransformStep]
 
 
 @dataclass(frozen=True, kw_only=True)
 class Preprocessing:
-    """What the preprocessing of gestures and of walks shares.
+    """An ordered list of transforms. The switches are short names for ours.
 
     Args:
         sensor_size: Recordings are resampled to this width and height. By default, to those of
@@ -58,6 +58,8 @@ class Preprocessing:
     """
 
     SWITCHES: ClassVar[tuple[str, ...]] = ()
+    # Settings that do something only while a switch is on.
+    NEEDS: ClassVar[dict[str, str]] = {}
     FITTED: ClassVar[tuple[str, ...]] = ("sensor_size",)
 
     sensor_size: tuple[int, int] | None = None
@@ -66,6 +68,7 @@ class Preprocessing:
     equal_events: bool = False
     root_counts: bool = False
     zoom_to_person: bool = True
+    _listed: tuple[Any, ...] = field(default=(), hash=False)  # see `with_transforms`
 
     def __post_init__(self) -> None:
         # YAML and checkpoints give lists.
@@ -78,6 +81,11 @@ class Preprocessing:
             self.window_ms is None or self.window_ms >= 0.001,
             "--data.preprocessing.window_ms must be above 0, or null",
         )
+        for name, switch in self.NEEDS.items():
+            require(
+                getattr(self, switch) or getattr(self, name) == getattr(type(self), name),
+                f"--data.preprocessing.{name} does nothing without --data.preprocessing.{switch}",
+            )
 
     def __call__(self, recording: Recording, time_bins: int) -> Array:
         """The ``[T, C, H, W]`` frames that testing uses."""
@@ -85,48 +93,123 @@ class Preprocessing:
 
     def select(self, recording: Recording, position: float = CENTRE) -> Recording:
         """The window, on the sensor that the network knows."""
-        if self.window_ms is not None:
-            recording = windowed(recording, round(1000 * self.window_ms), position)
-        return self.on_sensor(recording)
+        return self.run(self.selection(position), recording)
 
-    def on_sensor(self, recording: Recording) -> Recording:
-        if self.sensor_size is None or self.sensor_size == recording.sensor_size:
-            return recording
-        target = self.sensor_size
-        if self.zooms:
-            recording, target = around_person(
-                recording, target, isinstance(self, GaitPreprocessing)
+    def clean(self, recording: Recording, chance: Chance | None = None) -> Recording:
+        """All that is done to a selected recording's events, whatever the number of bins."""
+        return self.run(self.steps.cleaning, recording, chance)
+
+    def frames(self, recording: Recording, time_bins: int, chance: Chance | None = None) -> Array:
+        """Bin a selected, clean recording."""
+        binning = self.steps.binning
+        if not len(recording.events) and not is_ours(binning[0].kind):
+            return np.zeros((time_bins, *self.frame_shape), np.float32)
+        context = Context(self.frame_size, self._polarities, time_bins, chance or Chance())
+        frames: Array = run(binning, recording, context)
+        if listed := [step for step in binning if isinstance(step, ListedStep)]:
+            require(
+                frames.shape == (time_bins, *self.frame_shape),
+                f"the transform {listed[-1].kind.__name__} gives frames of shape {frames.shape}, "
+                f"but --data.time_bins and --data.preprocessing.frame_size (width, height) "
+                f"ask for {(time_bins, *self.frame_shape)}",
             )
-        events = Resample(recording.sensor_size, target)(recording.events)
-        return replace(recording, events=events, sensor_size=target)
+        return frames
+
+    def run(
+        self, steps: Iterable[Step], recording: Recording, chance: Chance | None = None
+    ) -> Recording:
+        """Run steps that take events and give events."""
+        context = Context(self.frame_size, self._polarities, chance=chance or Chance())
+        result: Recording = run(steps, recording, context)
+        return result
+
+    def selection(self, position: float = CENTRE) -> list[Step]:
+        steps: list[Step] = []
+        if self.window_ms is not None:
+            window = {"span_us": round(1000 * self.window_ms), "position": position}
+            steps.append(TransformStep("window", transforms.Window, window))
+        if self.sensor_size is not None:
+            keep_path = isinstance(self, GaitPreprocessing)
+            steps.append(SensorStep("resample", self.sensor_size, self.zooms, keep_path))
+        return steps
+
+    @cached_property
+    def steps(self) -> Steps:
+        """The listed transforms come before the switches' steps: on events, and again on frames."""
+        listed = self._listed_steps
+        on_frames = (at for at, step in enumerate(listed) if step.makes_frames or step.takes_frames)
+        first = next(on_frames, len(listed))
+        cleaning: list[TransformStep] = [*listed[:first], *self._cleaning()]
+        cleaning += self._if_on("equal_events", transforms.EqualEvents)
+
+        later = listed[first:]
+        has_binning = bool(later) and later[0].makes_frames
+        binning = later.pop(0) if has_binning else self._binning()
+        for step in later:
+            require(
+                not step.makes_frames and (step.takes_frames or not is_ours(step.kind)),
+                f"--data.transforms: {step.kind.__name__} takes events, "
+                f"so it must come before {listed[first].kind.__name__}",
+            )
+        require(
+            not (has_binning and getattr(self, "lir", False)),
+            f"--data.transforms: {binning.kind.__name__} needs --data.preprocessing.lir false",
+        )
+        last = self._if_on("frame_difference", transforms.FrameDifference)
+        last += self._if_on("root_counts", transforms.RootCounts)
+        return Steps(cleaning, [binning, *later, *last])
+
+    @cached_property
+    def _listed_steps(self) -> list[ListedStep]:
+        return listed_steps(self._listed, [name for name in self.SWITCHES if getattr(self, name)])
+
+    def _cleaning(self) -> list[TransformStep]:
+        """The steps of the switches that act on events."""
+        return []
+
+    def _binning(self) -> TransformStep:
+        return TransformStep("count_frames", transforms.ToCountFrames)
+
+    def _if_on(self, switch: str, kind: type, **arguments: Any) -> list[TransformStep]:
+        return [TransformStep(switch, kind, arguments)] if getattr(self, switch, False) else []
+
+    def uses(self, *kinds: type) -> bool:
+        """Whether a switch or the list has one of these transforms."""
+        return any(issubclass(step.kind, kinds) for steps in self.steps for step in steps)
 
     @property
     def zooms(self) -> bool:
-        return self.zoom_to_person and bool({"fit_to_body", "follow_walker"} & set(self.stages()))
+        return self.zoom_to_person and self.uses(*FRAMINGS)
+
+    @cached_property
+    def _polarities(self) -> int:
+        """How many values p may take."""
+        stated = self.steps.binning[0].arguments.get("channels", 0)
+        return max(DIRECTIONS if self.uses(transforms.ToDirections) else 2, int(stated))
 
     @property
     def channels(self) -> int:
-        raise NotImplementedError
+        return self.frame_shape[0]
 
-    def clean(self, recording: Recording) -> Recording:
-        """All that is done to a selected recording's events, whatever the number of bins."""
-        return recording
+    @cached_property
+    def frame_shape(self) -> tuple[int, int, int]:
+        """Channels, height and width. The channels are seen by binning a few made-up events."""
+        stated = self.steps.binning[0].arguments
+        sensor = stated.get("sensor_size", self.frame_size)
+        time_bins = next((stated[name] for name in BIN_COUNTS if name in stated), 2)
+        count = 4 * time_bins
+        events = make_events(1000 * np.arange(count), 0, 0, np.arange(count) % 2)
+        context = Context(self.frame_size, self._polarities, time_bins)
+        frames = run(self.steps.binning, Recording.of(events, (sensor[0], sensor[1])), context)
+        return frames.shape[1], self.frame_size[1], self.frame_size[0]
 
-    def frames(self, recording: Recording, time_bins: int) -> Array:
-        """Bin a selected, clean recording."""
-        if self.equal_events:
-            x, y, p = (recording.events[name] for name in "xyp")
-            by_rank = make_events(np.arange(len(x)), x, y, p)
-            recording = replace(recording, events=by_rank, span_us=max(1, len(by_rank)))
-        frames = self._binned(recording, time_bins)
-        return RootCounts()(frames) if self.root_counts else frames
+    @property
+    def listed(self) -> list[Any]:
+        return list(self._listed)
 
-    def _binned(self, recording: Recording, time_bins: int) -> Array:
-        raise NotImplementedError
-
-    def _counts(self, recording: Recording, time_bins: int) -> Array:
-        binning = recording.sensor_size, time_bins, recording.span_us
-        return ToCountFrames(*binning, self.frame_size, self.channels)(recording.events)
+    def with_transforms(self, given: Sequence[Any]) -> Self:
+        """With these as its listed transforms: objects, classes, class paths or specs."""
+        return replace(self, _listed=tuple(flattened(given)))
 
     def fitted(self, sensors: Iterable[Size], sample: Iterable[Recording]) -> Self:
         """With the `FITTED` settings that were left open taken from the training recordings."""
@@ -136,26 +219,46 @@ class Preprocessing:
 
     def fitted_as(self, saved: dict[str, Any]) -> Self:
         """With those settings taken from an earlier fit's `as_dict`."""
+        idle = [name for name, switch in self.NEEDS.items() if not getattr(self, switch)]
         left_open = [name for name in self.FITTED if getattr(self, name) is None]
-        return replace(self, **{name: saved[name] for name in left_open if name in saved})
+        taken = [name for name in left_open if name in saved and name not in idle]
+        return replace(self, **{name: saved[name] for name in taken})
 
     def stages(self) -> list[str]:
-        """The switches that are on, in the order in which they act."""
-        return [name for name in self.SWITCHES if getattr(self, name)]
+        """The switches that are on and the listed transforms, in the order in which they act."""
+        return [
+            step.name
+            for steps in self.steps
+            for step in steps
+            if isinstance(step, ListedStep) or step.name in self.SWITCHES
+        ]
 
     def without(self, *stages: str) -> Self:
-        switches: dict[str, Any] = dict.fromkeys(stages, False)
-        return replace(self, **switches)
+        listed = dict(zip((step.name for step in self._listed_steps), self._listed, strict=True))
+        changes: dict[str, Any] = {name: False for name in stages if name not in listed}
+        for name, switch in self.NEEDS.items():
+            if switch in changes:
+                changes[name] = getattr(type(self), name)
+        kept = tuple(transform for name, transform in listed.items() if name not in stages)
+        return replace(self, _listed=kept, **changes)
+
+    def init_args(self) -> dict[str, Any]:
+        """The settings of --data.preprocessing."""
+        names = (each.name for each in fields(self) if each.name != "_listed")
+        return {name: getattr(self, name) for name in names}
 
     def as_dict(self) -> dict[str, Any]:
-        return {"kind": type(self).__name__, **asdict(self)}
+        specs = [spec_of(transform) for transform in self._listed]
+        return {"kind": type(self).__name__, **self.init_args(), "transforms": specs}
 
     @staticmethod
     def from_dict(saved: dict[str, Any]) -> "Preprocessing":
+        """This imports what ``saved["transforms"]`` names, so first check that it is trusted."""
         kinds: dict[str, Any] = {kind.__name__: kind for kind in Preprocessing.__subclasses__()}
         settings = dict(saved)
-        restored: Preprocessing = kinds[settings.pop("kind")](**settings)
-        return restored
+        kind, listed = kinds[settings.pop("kind")], settings.pop("transforms", [])
+        restored: Preprocessing = kind(**settings)
+        return restored.with_transforms(listed)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -181,6 +284,13 @@ class GesturePreprocessing(Preprocessing):
         "spatial_filter", "temporal_filter", "directions", "fit_to_body", "keep_scene",
         "equal_events", "frame_difference", "root_counts",
     )  # fmt: skip
+    NEEDS: ClassVar[dict[str, str]] = {
+        "spatial_radius": "spatial_filter",
+        "spatial_events": "spatial_filter",
+        "temporal_radius_ms": "temporal_filter",
+        "temporal_events": "temporal_filter",
+        "keep_scene": "fit_to_body",
+    }
 
     sensor_size: tuple[int, int] | None = (128, 128)
     frame_size: tuple[int, int] = (128, 128)
@@ -203,28 +313,23 @@ class GesturePreprocessing(Preprocessing):
             temporal_radius_ms=self.temporal_radius_ms,
         )
 
-    @property
-    def channels(self) -> int:
-        return DIRECTIONS if self.directions else 2
+    def _cleaning(self) -> list[TransformStep]:
+        spatial = {"radius": self.spatial_radius, "min_events": self.spatial_events}
+        radius_us = round(1000 * self.temporal_radius_ms)
+        temporal = {"radius_us": radius_us, "min_events": self.temporal_events}
+        framing = transforms.BodyAndScene if self.keep_scene else transforms.FitToBody
+        return [
+            *self._if_on("spatial_filter", transforms.SpatialDensityFilter, **spatial),
+            *self._if_on("temporal_filter", transforms.TemporalDensityFilter, **temporal),
+            *self._if_on("directions", transforms.ToDirections),
+            *self._if_on("fit_to_body", framing),
+        ]
 
-    def clean(self, recording: Recording) -> Recording:
-        events, sensor = recording.events, recording.sensor_size
-        spatial = SpatialDensityFilter(sensor, self.spatial_radius, self.spatial_events)
-        temporal = TemporalDensityFilter(
-            sensor, round(1000 * self.temporal_radius_ms), self.temporal_events
-        )
-        rules = [spatial.rule] * self.spatial_filter + [temporal.rule] * self.temporal_filter
-        events = filtered(events, sensor, rules)
-        if self.directions:
-            events = ToDirections(sensor)(events)
-        if self.fit_to_body:
-            framing = BodyAndScene if self.keep_scene else FitToBody
-            events, sensor = framing(sensor, self.frame_size)(events), self.frame_size
-        return replace(recording, events=events, sensor_size=sensor)
-
-    def _binned(self, recording: Recording, time_bins: int) -> Array:
-        counts = self._counts(recording, time_bins)
-        return FrameDifference()(counts) if self.frame_difference else counts
+    def stages(self) -> list[str]:
+        stages = super().stages()
+        if self.keep_scene:
+            stages.insert(stages.index("fit_to_body") + 1, "keep_scene")
+        return stages
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -248,6 +353,7 @@ class GaitPreprocessing(Preprocessing):
     SWITCHES: ClassVar[tuple[str, ...]] = (
         "spatial_filter", "follow_walker", "equal_events", "lir", "root_counts",
     )  # fmt: skip
+    NEEDS: ClassVar[dict[str, str]] = {"view_height": "follow_walker"}
     FITTED: ClassVar[tuple[str, ...]] = (*Preprocessing.FITTED, "view_height")
 
     lir: bool = True
@@ -271,30 +377,22 @@ class GaitPreprocessing(Preprocessing):
         fitted = super().fitted(sensors, sample)
         if not self.follow_walker or self.view_height is not None:
             return fitted
-        walks = (fitted.without("follow_walker").clean(fitted.on_sensor(walk)) for walk in sample)
+        cleaning = fitted.steps.cleaning
+        before = cleaning[: [step.name for step in cleaning].index("follow_walker")]
+        on_sensor = replace(fitted, window_ms=None).selection()
+        walks = (fitted.run([*on_sensor, *before], walk) for walk in sample)
         tall = np.quantile([walker_height(walk.events) for walk in walks], TALL_SHARE)
         return replace(fitted, view_height=max(1.0, float(round(HEADROOM * tall))))
 
-    @property
-    def channels(self) -> int:
-        return 1
+    def _cleaning(self) -> list[TransformStep]:
+        return [
+            *self._if_on("spatial_filter", transforms.SpatialDensityFilter),
+            *self._if_on("follow_walker", transforms.FollowWalker, view_height=self.view_height),
+        ]
 
-    def clean(self, recording: Recording) -> Recording:
-        events, sensor = recording.events, recording.sensor_size
-        if self.spatial_filter:
-            events = SpatialDensityFilter(sensor)(events)
-        if self.follow_walker:
-            events = FollowWalker(sensor, self.frame_size, self.view_height)(events)
-            sensor = self.frame_size
-        return replace(recording, events=events, sensor_size=sensor)
-
-    def _binned(self, recording: Recording, time_bins: int) -> Array:
+    def _binning(self) -> TransformStep:
+        if self.lir:
+            return TransformStep("lir", transforms.ToLIR)
         if self.root_counts:
-            return self._counts(recording, time_bins)
-        binning: tuple[Size, int, int] = recording.sensor_size, time_bins, recording.span_us
-        if not self.lir:
-            return ToBinaryFrames(*binning, self.frame_size)(recording.events)
-        angles, radii = self.frame_size
-        # A row is a pixel, as in the paper, unless the rows would not span an upright person.
-        radius_step = max(1.0, min(recording.sensor_size) / (2 * radii))
-        return ToLIR(*binning, radii, angles, radius_step)(recording.events)
+            return TransformStep("count_frames", transforms.ToCountFrames, {"channels": 1})
+        return TransformStep("binary_frames", transforms.ToBinaryFrames)

@@ -14,7 +14,7 @@ from torch.utils.data import Dataset, Sampler
 
 from datamodules.augmentation import Augmentation
 from datamodules.batches import Clips
-from datamodules.clip_set import ClipSet
+from datamodules.clip_set import ClipSet, View
 
 
 class BatchKey(NamedTuple):
@@ -83,7 +83,7 @@ class ShuffledBatches(Batches):
         return math.ceil(len(self.clips) / (self.batch_size * self.ranks)) * self.ranks
 
     def recurring_frames(self) -> int | None:
-        return super().recurring_frames() if self.clips.is_whole(self.shortest_crop) else None
+        return super().recurring_frames() if self.clips.recurs(self.shortest_crop) else None
 
     def __getitem__(self, key: BatchKey) -> Clips:
         rng = np.random.default_rng([self.seed, key.epoch])
@@ -94,6 +94,10 @@ class ShuffledBatches(Batches):
         indices = order.take(
             np.arange(step * joined + rank, (step + 1) * joined, self.ranks), mode="wrap"
         )
-        batch = self.clips.batch(indices, positions[indices], shares[indices])
+        views = [
+            View(clip, positions[clip], shares[clip], seed=(self.seed, *key, place))
+            for place, clip in enumerate(indices)
+        ]
+        batch = self.clips.batch(indices, views)
         rng = np.random.default_rng([self.seed, key.epoch, key.number, 1])
         return batch._replace(frames=self.augmentation(batch.frames, rng))

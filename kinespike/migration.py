@@ -5,6 +5,7 @@ from typing import Any
 
 from datamodules.events.presets import DVS128_GAIT
 from datamodules.events.recording import MAX_SENSOR_SIDE
+from datamodules.preprocessing import Preprocessing
 from datamodules.record import TrainingRecord
 
 
@@ -30,4 +31,11 @@ def upgrade_checkpoint(own: dict[str, Any]) -> None:
 
 
 def upgrade_preprocessing(settings: dict[str, Any]) -> None:
+    """Version 1 never zoomed, and ignored the settings of a switch that was off."""
     settings["zoom_to_person"] = False
+    for kind in Preprocessing.__subclasses__():
+        for name, switch in kind.NEEDS.items():
+            if name in settings and not settings[switch]:
+                settings[name] = getattr(kind, name)
+    if "kind" in settings:
+        settings["transforms"] = []

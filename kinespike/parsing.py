@@ -13,7 +13,7 @@ from lightning.pytorch.cli import LightningArgumentParser, LightningCLI
 from omegaconf.errors import OmegaConfBaseException
 from yaml import YAMLError
 
-from datamodules import casia_b, folder, gait, gesture, simulated  # noqa: F401 - for --help
+from datamodules import casia_b, folder, gait, gesture, simulated, tonic_data  # noqa: F401 - for --help
 from datamodules.base import EventDataModule
 from datamodules.errors import InputError, require
 from datamodules.record import TrainingRecord

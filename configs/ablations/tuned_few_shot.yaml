@@ -11,7 +11,10 @@ rows:
   - name: ON and OFF for directions
     options: {data.preprocessing.directions: false}
   - name: the scene alone
-    options: {data.preprocessing.fit_to_body: false, data.preprocessing.frame_size: [16, 16]}
+    options:
+      data.preprocessing.fit_to_body: false
+      data.preprocessing.keep_scene: false
+      data.preprocessing.frame_size: [16, 16]
   - name: the body alone
     options: {data.preprocessing.keep_scene: false, data.preprocessing.frame_size: [16, 16]}
   - name: bins of equal time

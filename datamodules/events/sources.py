@@ -2,7 +2,7 @@
 
 import hashlib
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
@@ -89,19 +89,26 @@ def digest(parts: Sequence[str]) -> str:
 
 
 def content_digest(path: Path) -> str:
-    """Of a file's bytes, or a folder of frames' names and bytes: the same wherever it is moved."""
+    """Of a file's bytes, or a folder's names and bytes: the same wherever it is moved."""
     if path.is_dir():
-        frames = [child for child in children(path) if child.is_file()]
-        return digest([f"{frame.name} {content_digest(frame)}" for frame in frames])
+        return digest([f"{file.relative_to(path)} {content_digest(file)}" for file in _files(path)])
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()[:24]
 
 
 def stamp(path: Path) -> str:
     """Changes whenever the content may have. Unlike the time of modification, ctime always does."""
-    paths = sorted(entry.path for entry in os.scandir(path)) if path.is_dir() else [str(path)]
-    stats = [os.stat(name) for name in paths]
+    within = (os.path.join(folder, name) for folder, _, names in os.walk(path) for name in names)
+    stats = [os.stat(name) for name in (sorted(within) if path.is_dir() else [str(path)])]
     return digest([f"{stat.st_size} {stat.st_mtime_ns} {stat.st_ctime_ns}" for stat in stats])
+
+
+def _files(folder: Path) -> Iterator[Path]:
+    for child in children(folder):
+        if child.is_file():
+            yield child
+        elif child.is_dir() and not child.is_symlink():
+            yield from _files(child)
 
 
 @lru_cache(maxsize=1)

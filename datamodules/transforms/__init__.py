@@ -1,4 +1,4 @@
-"""Compiled transforms on tonic's event arrays, for use alone or in ``tonic.transforms.Compose``.
+"""Compiled transforms on tonic's event arrays, for use alone, in `Compose` or in a config.
 
 ``sensor_size`` is ``(width, height)``, or tonic's ``(width, height, polarities)``.
 """
@@ -6,6 +6,7 @@
 from datamodules.transforms.compose import Compose
 from datamodules.transforms.density import SpatialDensityFilter, TemporalDensityFilter
 from datamodules.transforms.directions import ToDirections
+from datamodules.transforms.fields import EqualEvents, Mirror
 from datamodules.transforms.frames import FrameDifference, RootCounts, ToBinaryFrames, ToCountFrames
 from datamodules.transforms.framing import BodyAndScene, FitToBody, FollowWalker
 from datamodules.transforms.lir import ToLIR
@@ -17,9 +18,11 @@ __all__ = [
     "BackgroundNoise",
     "BodyAndScene",
     "Compose",
+    "EqualEvents",
     "FitToBody",
     "FollowWalker",
     "FrameDifference",
+    "Mirror",
     "Resample",
     "RootCounts",
     "SpatialDensityFilter",

@@ -77,6 +77,7 @@ class RootCounts:
     """
 
     def __call__(self, frames: Array) -> Array:
+        require(frames.min(initial=0) >= 0, "root counts need frames with no negative values")
         scale = frames[:, 0].size / max(1.0, float(frames.sum(dtype=float)))
         return np.asarray(np.minimum(np.sqrt(frames * np.float32(scale)) + 0.5, 255), np.uint8)
 
@@ -86,6 +87,7 @@ def _canvas(
 ) -> tuple[Array, Array, Array]:
     """Empty frames, and the frame column and row of each sensor column and row."""
     width, height = frame_size or sensor_size[:2]
+    require(min(width, height) > 0, f"frame_size must be above 0, not {frame_size}")
     columns, rows = (
         np.arange(before) * after // before
         for before, after in zip(sensor_size, (width, height), strict=False)

@@ -7,6 +7,7 @@ from functools import cache
 import numpy as np
 from numba import njit
 
+from datamodules.errors import require
 from datamodules.events.recording import Array
 from datamodules.transforms.timeline import bin_bounds, checked
 
@@ -28,6 +29,10 @@ class ToLIR:
     radii: int = 64
     angles: int = 64
     radius_step: float = 1.0
+
+    def __post_init__(self) -> None:
+        sizes = self.radii, self.angles, self.radius_step
+        require(min(sizes) >= 0.01, f"radii, angles and radius_step must be above 0, not {sizes}")
 
     def __call__(self, events: Array) -> Array:
         events = checked(events, self.sensor_size)

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from datamodules.errors import require
 from datamodules.events.recording import Array, as_records, in_time_order
 from datamodules.transforms.timeline import positions_of
 
@@ -20,6 +21,10 @@ class Window:
     span_us: int
     position: float | None = 0.5
     rng: np.random.Generator | None = None
+
+    def __post_init__(self) -> None:
+        require(self.span_us > 0, f"span_us must be above 0, not {self.span_us}")
+        require(0 <= (self.position or 0) <= 1, f"position must be 0 to 1, not {self.position}")
 
     def __call__(self, events: Array) -> Array:
         if not len(events):

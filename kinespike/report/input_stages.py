@@ -1,6 +1,7 @@
 """What the preprocessing makes of a recording, stage by stage."""
 
 from datamodules.clip_set import ClipSet
+from datamodules.transforms import ToDirections
 from kinespike.report.drawing import count_frames, filmstrips
 from kinespike.report.parts import Chart
 
@@ -20,6 +21,6 @@ def input_stages(clips: ClipSet) -> Chart:
         filmstrips(strips),
         f"{clips.entries[0].source.name}. ON is red and OFF is blue."
         + " Directions of motion are hues: right is red, and left is cyan."
-        * ("directions" in stages),
+        * preprocessing.uses(ToDirections),
         private=True,
     )

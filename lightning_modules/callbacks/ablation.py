@@ -1,16 +1,20 @@
 """What a trained network loses, and saves, when its input changes."""
 
+import logging
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
 from lightning import Callback, Trainer
 
-from datamodules.errors import require
+from datamodules.clip_set import ClipSet, View
+from datamodules.errors import InputError, require
 from lightning_modules.base import SpikingModule
 from lightning_modules.callbacks.energy import LoihiEnergy
 from lightning_modules.metrics import ClipCollector
 from lightning_modules.spiking import OperationCounter
+
+log = logging.getLogger(__name__)
 
 
 class InputAblation(Callback):
@@ -56,9 +60,11 @@ class InputAblation(Callback):
 
     def _variants(self, clips: Any) -> Iterator[tuple[str, Any, int]]:
         for stage in clips.preprocessing.stages():
-            without = clips.preprocessing.without(stage)
-            if without.channels == clips.preprocessing.channels:
-                yield f"no_{stage}", replace(clips, preprocessing=without), clips.time_bins
+            without = replace(clips, preprocessing=clips.preprocessing.without(stage))
+            if _has_frames_like(without, clips):
+                yield f"no_{stage}", without, clips.time_bins
+            else:
+                log.info("There is no test without %s: the network or a later step needs it", stage)
         for steps in sorted(
             {max(1, round(share * clips.time_bins)) for share in self.time_fractions}
         ):
@@ -86,3 +92,11 @@ class InputAblation(Callback):
             if name in ("acc", "rank1") or name.endswith("shot")
         }
         return headline | {name: costs[name].mean().item() for name in ("synaptic_mj", "total_mj")}
+
+
+def _has_frames_like(variant: ClipSet, clips: ClipSet) -> bool:
+    try:
+        (frames,) = variant.frames([View(0)])
+    except InputError:
+        return False
+    return frames.shape[2:] == clips.preprocessing.frame_shape

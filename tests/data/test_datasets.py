@@ -167,7 +167,7 @@ def test_casia_config(form, tmp_path):
         "nm-0" in entry.source.name and "nm-05" not in entry.source.name
         for entry in module.splits["train"] + module.splits["val"]
     )
-    assert module.clips("test").batch(np.arange(1), np.zeros(1)).frames.shape == (
+    assert module.clips("test").batch(np.arange(1)).frames.shape == (
         1,
         128,
         1,

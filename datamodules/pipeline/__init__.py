@@ -1,0 +1,1 @@
+"""Running a list of transforms on a recording, whoever wrote them."""
