@@ -42,7 +42,12 @@ MODELS = {
     "few_shot": ["--config=folder_few_shot", *EPISODES, "--model.neuron=plif"],
     "tuned_few_shot": ["--config=folder_few_shot", "--config=tuned_few_shot", *EPISODES],
     "gait": ["--config=folder_identity", *BATCHES],
-    "tuned_identity": ["--config=folder_identity", "--config=tuned_identity", *BATCHES],
+    "tuned_identity": [
+        "--config=folder_identity",
+        "--config=tuned_identity",
+        *BATCHES,
+        "--data.augmentation.steps=2",
+    ],
     "gesture": ["--config=gesture_11", *BATCHES],
 }
 HAS_GPU = torch.cuda.is_available()
