@@ -15,6 +15,7 @@ import numpy as np
 import tonic
 import torch
 
+from benchmarks.papers import gait_encoder, gesture_encoder
 from benchmarks.peers import SnnTorchNetwork
 from benchmarks.timing import median_seconds, show
 from datamodules.events.files import survey
@@ -23,9 +24,6 @@ from datamodules.events.recording import Array, Recording
 from datamodules.preprocessing import GaitPreprocessing, GesturePreprocessing, Preprocessing
 from datamodules.transforms import TemporalDensityFilter, ToCountFrames, ToLIR
 from kinespike.configs import find_config, read_yaml
-from lightning_modules.networks.gait import GaitNetwork
-from lightning_modules.networks.gesture import GestureNetwork
-from lightning_modules.spiking.neurons import NEURONS
 
 SENSOR = (128, 128, 2)
 ROUNDS = 7
@@ -95,13 +93,13 @@ def inference(clips: list[Recording]) -> None:
     for name, network, prepare, steps in (
         (
             "gesture, T=8, 300 ms",
-            GestureNetwork([64] * 4, NEURONS["lif"]),
+            gesture_encoder([64] * 4, neuron="lif"),
             GesturePreprocessing(window_ms=300),
             8,
         ),
         (
             "gait, T=128",
-            GaitNetwork((64, 64), (16, 32, 64), 20, NEURONS["gaitspike"]),
+            gait_encoder((64, 64), (16, 32, 64), 20),
             GaitPreprocessing(),
             128,
         ),

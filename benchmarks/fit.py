@@ -32,7 +32,7 @@ def timed(owner: type, method: str, seconds: Counter[str]) -> None:
 def main() -> None:
     seconds: Counter[str] = Counter()
     marks, batches = [], []
-    for method in ("_observe", "on_train_batch_start", "on_train_batch_end", "on_train_epoch_end"):
+    for method in ("on_train_batch_start", "on_train_batch_end", "on_train_epoch_end"):
         timed(SpikeRates, method, seconds)
 
     def on_epoch_start(self: Any, trainer: Any, module: Any) -> None:

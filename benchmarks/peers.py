@@ -22,12 +22,12 @@ class SnnTorchNetwork(nn.Module):
 
     def __init__(self, ours: Any) -> None:
         super().__init__()
-        self.neuron = neuron = ours.blocks[0].neuron
-        self.convs = nn.ModuleList(block.conv for block in ours.blocks)
+        self.neuron = neuron = ours.network.blocks[0].neuron
+        self.convs = nn.ModuleList(block.conv for block in ours.network.blocks)
         self.norms = nn.ModuleList(
-            _plain_norm(block, nn.BatchNorm2d) for block in ours.blocks if block.norm
+            _plain_norm(block, nn.BatchNorm2d) for block in ours.network.blocks if block.norm
         )
-        self.head = ours.head.linear if hasattr(ours, "head") else None
+        self.head = ours.readout.head.linear if hasattr(ours.readout, "head") else None
         reset = "subtract" if neuron.subtracts else "zero"
         self.cells = nn.ModuleList(
             snntorch.Leaky(neuron.decay, learn_beta=neuron.learns_decay, reset_mechanism=reset)
@@ -63,7 +63,7 @@ class JellyNetwork(nn.Module):
         from spikingjelly.activation_based import layer, neuron
 
         super().__init__()
-        subtracts = ours.blocks[0].neuron.subtracts
+        subtracts = ours.network.blocks[0].neuron.subtracts
 
         def cell() -> nn.Module:
             node = neuron.LIFNode(
@@ -78,14 +78,14 @@ class JellyNetwork(nn.Module):
             return node
 
         parts = []
-        for block in ours.blocks:
+        for block in ours.network.blocks:
             conv, pool = layer.SeqToANNContainer(block.conv), layer.MaxPool2d(2, step_mode="m")
             parts += (
                 [conv, _plain_norm(block, layer.BatchNorm2d, step_mode="m"), cell(), pool]
                 if block.norm
                 else [conv, pool, cell()]
             )
-        head = [ours.head.linear, cell()] if hasattr(ours, "head") else []
+        head = [ours.readout.head.linear, cell()] if hasattr(ours.readout, "head") else []
         self.layers = nn.Sequential(*parts, nn.Flatten(2), *head)
 
     def forward(self, frames: Tensor) -> Tensor:

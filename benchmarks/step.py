@@ -17,11 +17,11 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from benchmarks.papers import gait_encoder, gesture_encoder
 from benchmarks.peers import JellyNetwork, SnnTorchNetwork
 from benchmarks.timing import median_seconds, peak_bytes, show
-from lightning_modules.networks.gait import GaitNetwork
-from lightning_modules.networks.gesture import GestureNetwork
-from lightning_modules.spiking.neurons import NEURONS, NeuronName
+from lightning_modules.encoder import Encoding
+from lightning_modules.spiking.neurons import NeuronName
 
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
 
@@ -41,14 +41,14 @@ class Case(NamedTuple):
 
     def build(self) -> tuple[nn.Module, Tensor]:
         torch.manual_seed(0)
-        neuron, is_gait = NEURONS[self.neuron], self.neuron == "gaitspike"
+        is_gait = self.neuron == "gaitspike"
         active = (
             torch.rand(self.clips, self.steps, 2 - is_gait, *self.size[::-1], device=DEVICE)
             < self.active
         )
         if is_gait:
-            return GaitNetwork(self.size, self.channels or (16, 32, 64), 20, neuron), active.float()
-        return GestureNetwork([64] * 4, neuron), active * torch.randint_like(
+            return gait_encoder(self.size, self.channels or (16, 32, 64), 20), active.float()
+        return gesture_encoder(neuron=self.neuron), active * torch.randint_like(
             active, 1, 4, dtype=torch.float32
         )
 
@@ -114,7 +114,9 @@ def measure(network: Any, frames: Tensor, clips: int, bf16: bool) -> tuple[float
     def step() -> None:
         with torch.autocast(DEVICE, torch.bfloat16, enabled=bf16):
             output = network(frames)
-        logits = output.spikes.sum(1) if isinstance(output, tuple) else output.flatten(1)
+        if isinstance(output, Encoding):
+            output = output.output.sum(1) if output.output.dim() == 3 else output.output
+        logits = output.flatten(1)
         optimizer.zero_grad()
         F.cross_entropy(logits.float(), labels).backward()
         optimizer.step()

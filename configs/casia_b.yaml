@@ -1,6 +1,6 @@
 # GaitSpike on EV-CASIA-B, with 160 radii by 120 angles.
 model:
-  class_path: lightning_modules.gait.GaitSpike
+  extends: methods/gaitspike
   init_args:
     channels: [8, 16, 24]
 data:

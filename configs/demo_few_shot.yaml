@@ -1,6 +1,6 @@
 # A narrow few-shot network on simulated gestures.
 model:
-  class_path: lightning_modules.few_shot.FewShotGestures
+  extends: methods/fast_slow
   init_args:
     channels: [16, 32, 32, 32]
     learning_rate: 0.003

@@ -1,6 +1,6 @@
 # GaitSpike at T=16 on simulated walkers.
 model:
-  class_path: lightning_modules.gait.GaitSpike
+  extends: methods/gaitspike
   init_args:
     learning_rate: 0.001
     schedule: cosine

@@ -1,6 +1,6 @@
 # Jing et al.'s few-shot method on your own <root>/[train|test/]<class>/<recording>.
 model:
-  class_path: lightning_modules.few_shot.FewShotGestures
+  extends: methods/fast_slow
 data:
   class_path: datamodules.folder.FolderFewShot
 trainer:

@@ -1,6 +1,6 @@
 # GaitSpike on your own <root>/[train|test/]<person>/<recording>.
 model:
-  class_path: lightning_modules.gait.GaitSpike
+  extends: methods/gaitspike
 data:
   class_path: datamodules.folder.FolderIdentity
 trainer:

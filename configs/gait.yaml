@@ -1,6 +1,6 @@
 # GaitSpike on DVS128-Gait. Add --data.subset night for the night recordings.
 model:
-  class_path: lightning_modules.gait.GaitSpike
+  extends: methods/gaitspike
 data:
   class_path: datamodules.gait.DvsGait
 trainer:

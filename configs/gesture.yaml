@@ -1,6 +1,6 @@
 # Jing et al. on DVS128 Gesture: 300 ms windows, 6 base and 5 novel classes.
 model:
-  class_path: lightning_modules.few_shot.FewShotGestures
+  extends: methods/fast_slow
 data:
   class_path: datamodules.gesture.GestureFewShot
   init_args:

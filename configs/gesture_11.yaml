@@ -1,6 +1,6 @@
 # Plain 11-class training on DVS128 Gesture's official split of users, on whole clips.
 model:
-  class_path: lightning_modules.gesture.GestureClassifier
+  extends: methods/gesture_classes
 data:
   class_path: datamodules.gesture.GestureClassification
   init_args:

@@ -1,6 +1,6 @@
 # Jing et al.'s few-shot method on simulated people. --data.invented 15 invents the gestures.
 model:
-  class_path: lightning_modules.few_shot.FewShotGestures
+  extends: methods/fast_slow
 data:
   class_path: datamodules.simulated.SimulatedGestures
 trainer:

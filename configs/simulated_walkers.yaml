@@ -1,6 +1,6 @@
 # GaitSpike on 25 simulated people, with eight walks of each to train on and eight to test.
 model:
-  class_path: lightning_modules.gait.GaitSpike
+  extends: methods/gaitspike
 data:
   class_path: datamodules.simulated.SimulatedWalkers
   init_args:

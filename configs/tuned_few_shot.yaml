@@ -1,8 +1,17 @@
 # Overlay, to be given last: our own few-shot recipe. Under a minute on two cores.
 model:
-  class_path: lightning_modules.tuned_few_shot.TunedFewShot
+  class_path: lightning_modules.few_shot.FewShot
   init_args:
-    channels: [64]
+    network:
+      class_path: lightning_modules.networks.NormedStack
+      init_args:
+        channels: [64]
+    readout: lightning_modules.readouts.Harmonics
+    losses:
+      ld: null
+      ls: null
+      lc: null
+      pairs: lightning_modules.losses.PairContrast
     learning_rate: 0.001
 data:
   init_args:

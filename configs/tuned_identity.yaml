@@ -1,9 +1,22 @@
 # Overlay, to be given last: our own gait recipe. Minutes on two cores.
 model:
-  class_path: lightning_modules.tuned_identity.TunedIdentity
+  class_path: lightning_modules.classification.Classification
   init_args:
-    neuron: lif
-    channels: [32, 32, 64]
+    network:
+      class_path: lightning_modules.networks.NormedStack
+      init_args:
+        channels: [32, 32, 64]
+    losses:
+      counts: null
+      rates:
+        class_path: lightning_modules.losses.RateCrossEntropy
+        init_args: {smoothing: 0.1}
+      steps:
+        class_path: lightning_modules.losses.StepCrossEntropy
+        init_args: {smoothing: 0.1}
+      energy:
+        class_path: lightning_modules.losses.SynapticEnergy
+        init_args: {weight: 0.15}
     learning_rate: 0.003
     schedule: cosine
 data:

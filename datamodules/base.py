@@ -396,8 +396,8 @@ class EventDataModule(LightningDataModule, ABC):
         }
 
     def state_dict(self) -> dict[str, Any]:
-        progress: Any = self.trainer.fit_loop.epoch_progress.current if self.trainer else None
-        return {"epochs_done": progress.processed if progress else 0, **self._facts_of_training}
+        epochs_done = self.trainer.current_epoch if self.trainer else 0
+        return {"epochs_done": epochs_done, **self._facts_of_training}
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
         """Take on what training fixed and no option says: classes, splits, sensor and framing."""

@@ -39,6 +39,10 @@ def describe(part: object) -> Spec:
         return {"class_path": class_path(part.func), "init_args": _plain(part.keywords)}
     if inspect.isroutine(part) or isinstance(part, functools.partial):
         raise InputError(f"{part!r} is a function, and only a class can be saved")
+    return describe_instance(part)
+
+
+def describe_instance(part: object) -> Spec:
     return {"class_path": class_path(type(part)), "init_args": _plain(_arguments(part))}
 
 
@@ -47,6 +51,22 @@ def make(kind: Callable[..., Part], **arguments: Any) -> Part:
     part = kind(**arguments)
     object.__setattr__(part, _REMEMBERED, arguments)
     return part
+
+
+def remembers_arguments(kind: type[Part]) -> type[Part]:
+    """A class decorator that does for every instance what `make` does for one."""
+    initialise = kind.__init__
+
+    @functools.wraps(initialise)
+    def remembering(self: Part, *positional: Any, **named: Any) -> None:
+        initialise(self, *positional, **named)
+        if type(self) is kind:
+            bound = inspect.signature(kind).bind(*positional, **named)
+            bound.apply_defaults()
+            object.__setattr__(self, _REMEMBERED, bound.arguments)
+
+    kind.__init__ = remembering  # type: ignore[method-assign,assignment]
+    return kind
 
 
 def build(spec: Spec) -> Any:

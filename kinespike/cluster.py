@@ -2,6 +2,7 @@
 
 import os
 import signal
+from pathlib import Path
 from typing import Any
 
 from lightning import Callback, Trainer
@@ -11,10 +12,11 @@ from lightning.fabric.plugins.environments import (
     SLURMEnvironment,
     TorchElasticEnvironment,
 )
-from lightning.fabric.utilities.rank_zero import rank_zero_only
+from lightning.pytorch.plugins import TorchCheckpointIO
+from lightning.pytorch.utilities import rank_zero_only
 
 from datamodules.errors import require
-from kinespike.checkpoints import AtomicCheckpointIO
+from kinespike import checkpoints
 
 PRECISIONS = {"32-true": "float32", "bf16-mixed": "bf16-mixed", "16-mixed": "fp16-mixed"}
 
@@ -46,8 +48,8 @@ def trainer_options(options: Any) -> dict[str, Any]:
         plugins.append(SLURMEnvironment(auto_requeue=False))
     elif SLURMEnvironment.detect() and not has_environment:
         plugins.append(LightningEnvironment())  # a single task starts the other ranks itself
-    # The block's norm always spans the ranks, and the samplers share out the batches themselves.
-    return {"plugins": plugins, "sync_batchnorm": False, "use_distributed_sampler": False, **ranks}
+    # The samplers share out the batches themselves.
+    return {"plugins": plugins, "use_distributed_sampler": False, **ranks}
 
 
 def check_trainer(trainer: Trainer) -> None:
@@ -104,3 +106,13 @@ class KeepSigterm(Callback):
             signal.signal(signal.SIGTERM, self._handler)
 
     on_train_start = on_validation_start = on_test_start = on_predict_start = _take_back
+
+
+class AtomicCheckpointIO(TorchCheckpointIO):
+    def save_checkpoint(
+        self, checkpoint: dict[str, Any], path: Any, storage_options: Any = None
+    ) -> None:
+        checkpoints.save(checkpoint, Path(path))
+
+    def load_checkpoint(self, path: Any, *_: Any, **__: Any) -> dict[str, Any]:
+        return checkpoints.read_checkpoint(path)

@@ -6,13 +6,15 @@ from contextlib import contextmanager
 
 import torch
 from lightning import Trainer
+from torch import nn
 
 from datamodules.errors import InputError
 from kinespike.cluster import PRECISIONS
-from lightning_modules.spiking.backends import Backend, backend_name
+from lightning_modules.spiking.backends import backend_name
+from lightning_modules.spiking.block import SpikingBlock
 
 
-def describe(trainer: Trainer, backend: Backend) -> str:
+def describe(trainer: Trainer, encoder: nn.Module) -> str:
     device, ranks = trainer.strategy.root_device, trainer.num_devices * trainer.num_nodes
     if device.type == "cuda":
         name = torch.cuda.get_device_name(device)
@@ -24,8 +26,10 @@ def describe(trainer: Trainer, backend: Backend) -> str:
             name += " (torch can use no GPU here: it is a CPU build, or the driver is too old)"
     else:
         name = device.type
+    blocks = [module for module in encoder.modules() if isinstance(module, SpikingBlock)]
+    backends = sorted({backend_name(device, block.backend) for block in blocks})
     return (
-        f"Device: {name}. Ranks: {ranks}. Back end: {backend_name(device, backend)}. "
+        f"Device: {name}. Ranks: {ranks}. Back end: {' and '.join(backends) or 'PyTorch'}. "
         f"Precision: {PRECISIONS[trainer.precision]}."
     )
 

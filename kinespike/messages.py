@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterable
 
 from datamodules.errors import InputError
+from kinespike.model_settings import shortened
 
 _TYPE_WORDS = {
     "int": "a whole number",
@@ -18,12 +19,12 @@ def one_line(error: BaseException, option_names: Iterable[str] = ()) -> str:
     cause: BaseException | None = error
     while cause is not None:
         if isinstance(cause, InputError):
-            return str(cause)
+            return shortened(str(cause))
         cause = cause.__cause__ or cause.__context__
 
     text = " ".join(str(error).split())
     path = [key.replace("init_args.", "") for key in re.findall(r'Parser key "([\w.]+)"', text)]
-    return (
+    return shortened(
         _unknown_option(text, path, option_names)
         or _wrong_class(text, path)
         or _missing_option(text, path)

@@ -5,9 +5,10 @@ from typing import Any
 
 import nir
 import numpy as np
-from torch import nn
 
 from datamodules.errors import require
+from lightning_modules.encoder import Encoder
+from lightning_modules.networks.stacks import Stack
 from lightning_modules.spiking.block import SpikingBlock, SpikingConv, SpikingLinear
 from lightning_modules.spiking.folding import folded
 from lightning_modules.spiking.inventory import is_plain_stack, named_layers
@@ -20,17 +21,20 @@ DT = 1e-4
 
 
 def to_nir(
-    network: nn.Module, input_shape: tuple[int, int, int], metadata: dict[str, Any]
+    encoder: Encoder, input_shape: tuple[int, ...], metadata: dict[str, Any]
 ) -> nir.NIRGraph:
     """The graph takes one ``[C, H, W]`` frame in each step, and gives the last layer's spikes.
 
     Raises:
         InputError: If NIR cannot say exactly what the network computes.
     """
-    require(is_plain_stack(network), "only a plain stack of spiking blocks can be exported")
+    require(
+        isinstance(encoder.network, Stack) and is_plain_stack(encoder),
+        "only NormedStack and GaitStack, under a readout of spikes, can be exported",
+    )
     nodes: dict[str, Any] = {"input": nir.Input(np.array(input_shape))}
     shape: tuple[int, ...] = input_shape
-    for name, block in named_layers(network).items():
+    for name, block in named_layers(encoder).items():
         assert isinstance(block, SpikingConv | SpikingLinear)
         _check_exportable(block)
         decay, gain = (value.item() for value in block.decay_and_gain())

@@ -12,6 +12,7 @@ from kinespike.configs import find_config
 
 CONFIG = "--config="
 
+_IN_A_GROUP = re.compile(r"--data\.(preprocessing|augmentation|reader)\.\w+")
 _SWEPT = re.compile(r"--(data|model|optimizer|lr_scheduler|seed_everything|trainer\.(max_|accum))")
 
 
@@ -41,6 +42,10 @@ def _as_meant(argument: str) -> str:
         return f"{name}={_names_as_text(value)}"
     if option == "--data.root":
         return _root_as_text(value)
+    if _IN_A_GROUP.fullmatch(option) and value in ("null", "None"):
+        # jsonargparse turns this deep a null into the text "None", unless it is in a mapping.
+        group, _, member = option.rpartition(".")
+        return f"{group}={json.dumps({member: None})}"
     return f"{name}={_from_python(value)}" if _SWEPT.match(name) else argument
 
 

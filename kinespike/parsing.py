@@ -1,6 +1,7 @@
 """LightningCLI's parsing: a checkpoint's settings, then configs, then options."""
 
 import json
+import re
 from argparse import ArgumentError
 from collections.abc import Sequence
 from functools import cached_property
@@ -8,7 +9,6 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 from jsonargparse import ArgumentParser, Namespace, set_loader, set_parsing_settings
-from jsonargparse._optionals import get_omegaconf_loader
 from lightning.pytorch.cli import LightningArgumentParser, LightningCLI
 from omegaconf.errors import OmegaConfBaseException
 from yaml import YAMLError
@@ -17,17 +17,21 @@ from datamodules import casia_b, folder, gait, gesture, simulated, tonic_data  #
 from datamodules.base import EventDataModule
 from datamodules.errors import InputError, require
 from datamodules.record import TrainingRecord
-from kinespike import checkpoints, models, resuming, yaml_text  # noqa: F401 - for --help
-from kinespike.cli import TRAINING_COMMANDS
+from kinespike import checkpoints, internals, resuming, yaml_text
+from kinespike.commands import TRAINING_COMMANDS
 from kinespike.configs import FOLDER
+from kinespike.layering import with_one_model
 from kinespike.messages import one_line
+from kinespike.model_settings import SHORT_NAMES
 from kinespike.options import CONFIG, last_value, with_config_paths
 from kinespike.runs import Run
-from lightning_modules.base import SpikingModule
+from kinespike.trust import Trust, find_modules_here
+from lightning_modules import classification, few_shot, networks  # noqa: F401 - for --help
 from lightning_modules.callbacks.ablation import InputAblation
 from lightning_modules.callbacks.energy import LoihiEnergy
 from lightning_modules.callbacks.health import Health
 from lightning_modules.callbacks.spike_rates import SpikeRates
+from lightning_modules.task import Task
 
 CALLBACKS = {
     "spike_rates": SpikeRates,
@@ -41,16 +45,19 @@ TRAINER_DEFAULTS = {
     "num_sanity_val_steps": 0,
     "enable_model_summary": False,
 }
+TRUST = "--trust="
 PARSER_MODE = "omegaconf+"  # resolves references last, so that they follow the command line
 
-set_loader(PARSER_MODE, yaml_text.tolerant(get_omegaconf_loader(PARSER_MODE)), (YAMLError,))
+set_loader(PARSER_MODE, yaml_text.tolerant(internals.yaml_loader(PARSER_MODE)), (YAMLError,))
 
 
 def _description(command: str) -> str:
     names = ", ".join(sorted(path.stem for path in FOLDER.glob("*.yaml")))
     return (
         f"{TRAINING_COMMANDS[command].capitalize()}. --config takes a file or one of: {names}. "
-        "--data.help CLASS and --model.help CLASS list the options of the classes named below."
+        "--data.help CLASS and --model.help CLASS list the options of the classes named below, "
+        "and --model.network.help CLASS those of a network. Short names for the parts' options: "
+        f"--optimizer, --lr_scheduler, --model.schedule, --model.{', --model.'.join(SHORT_NAMES)}."
     )
 
 
@@ -66,16 +73,18 @@ class Parser(LightningArgumentParser):
         raise ArgumentError(None, message) from ex
 
 
-class ParsingCLI(LightningCLI):
+class ParsingCLI(internals.PlainCLI):
     """Turns one command's arguments into settings, and reads the checkpoint that they name."""
 
     def __init__(self, command: str, arguments: list[str]) -> None:
-        self.command, self.arguments = command, arguments
+        find_modules_here()
+        self.command, self.trust = command, _trust_of(arguments)
+        self.arguments = [word for word in arguments if not word.startswith(TRUST)]
         self.configs = [argument for argument in arguments if argument.startswith(CONFIG)]
         self.checkpoint: dict[str, Any] | None = None
         self.resumed: Run | None = None
         super().__init__(
-            SpikingModule,
+            Task,
             EventDataModule,
             subclass_mode_model=True,
             subclass_mode_data=True,
@@ -106,7 +115,7 @@ class ParsingCLI(LightningCLI):
     def _plain(self, config: Any) -> dict[str, Any]:
         dumped = json.loads(self.parser.dump(config, skip_none=False, format="json"))
         plain = _with_text(dumped[self.command], config[self.command])
-        return {name: value for name, value in plain.items() if name != "ckpt_path"}
+        return {name: value for name, value in plain.items() if name not in ("ckpt_path", "trust")}
 
     @cached_property
     def origin(self) -> dict[str, Any] | None:
@@ -132,29 +141,32 @@ class ParsingCLI(LightningCLI):
         for name, callback in CALLBACKS.items():
             parser.add_lightning_class_args(callback, name)
         parser.add_argument("--report", type=bool, default=True, help="Write report.html.")
+        trusting = "Let the checkpoint build classes from this package. May be repeated."
+        parser.add_argument("--trust", type=str, metavar="PACKAGE", help=trusting)
         if self.command == "fit":
             tuning = "Fine-tune: start from this checkpoint's weights alone, on any data."
             parser.add_argument("--init_from", type=str | None, default=None, help=tuning)
         else:
             rounding = "Round the weights to this many bits, with batch norm folded in."
             parser.add_argument("--weight_bits", type=int | None, default=None, help=rounding)
-        for name, derive in {
-            "n_classes": lambda data: self.restored(data).n_classes,
-            "frame_size": lambda data: data.preprocessing.frame_size,
-            "in_channels": lambda data: data.preprocessing.channels,
-        }.items():
-            parser.link_arguments("data", f"model.init_args.{name}", derive, apply_on="instantiate")
+        parser.link_arguments(
+            "data",
+            "model.init_args.network.init_args.in_channels",
+            lambda data: self.restored(data).frame_shape[0],
+            apply_on="instantiate",
+        )
 
     def parse_arguments(self, parser: LightningArgumentParser, args: Any) -> None:
         self.checkpoint_path = self._find_checkpoint()
         if self.checkpoint_path:
             self.checkpoint = checkpoints.read_checkpoint(self.checkpoint_path)
-            self.config = self._parse([_saved_settings(self.checkpoint), *self.arguments])
+            self.config = self._parse(self.arguments, self.checkpoint)
         elif not hasattr(self, "config"):
             self.config = self._parse(self.arguments)
 
-    def _parse_ckpt_path(self) -> None:
-        """LightningCLI would let the checkpoint's hyperparameters silently beat the options."""
+    def settings_of(self, checkpoint: dict[str, Any]) -> dict[str, Any]:
+        """Those that it was trained with, in the form of `settings`."""
+        return self._plain(self._parse([], checkpoint, complete=False))
 
     def _find_checkpoint(self) -> Path | None:
         """A checkpoint may be all the settings there are, so parse the rest only if need be."""
@@ -191,37 +203,48 @@ class ParsingCLI(LightningCLI):
         return path if path and (self.command != "fit" or path.exists()) else None
 
     def _changes_to(self, run: Run) -> list[str]:
-        saved = _saved_settings(checkpoints.read_checkpoint(run.last))
-        before, after = (self._plain(self._parse([saved, *more])) for more in ([], self.arguments))
-        return resuming.differences(before, after)
+        checkpoint = checkpoints.read_checkpoint(run.last)
+        now = self._plain(self._parse(self.arguments, checkpoint))
+        return resuming.differences(self.settings_of(checkpoint), now)
 
-    def _parse(self, arguments: list[str]) -> Any:
+    def _parse(
+        self, arguments: list[str], checkpoint: dict[str, Any] | None = None, complete: bool = True
+    ) -> Any:
+        saved = checkpoint and checkpoints.trusted_config(checkpoint, self.trust)
+        words = [self.command, *with_one_model(arguments, saved)]
         try:
-            return self.parser.parse_args([self.command, *arguments])
+            if complete:
+                return self.parser.parse_args(words)
+            return internals.parse_incomplete(self.parser, words)
         except OmegaConfBaseException as error:
             raise InputError(str(error).splitlines()[0]) from None
         except ArgumentError as error:
             line = one_line(error, self._option_names())
             raise InputError(f"{self._faulty_config(arguments)}{line}") from None
 
+    def _try(self, arguments: list[str]) -> Any:
+        """None if they cannot be parsed."""
+        try:
+            return internals.parse_incomplete(
+                self.parser, [self.command, *with_one_model(arguments)]
+            )
+        except (ArgumentError, InputError):
+            return None
+
     def _faulty_config(self, arguments: list[str]) -> str:
         """The first of the user's configs that does not fit what comes before it, as a prefix."""
         for count, argument in enumerate(arguments, 1):
-            try:
-                self.parser.parse_args([self.command, *arguments[:count]], _skip_validation=True)
-            except ArgumentError:
-                return f"{Path(argument.removeprefix(CONFIG)).name}: " * (argument in self.configs)
+            if argument in self.configs and self._try(arguments[:count]) is None:
+                is_at_fault = self._try(arguments[: count - 1]) is not None
+                return f"{Path(argument.removeprefix(CONFIG)).name}: " * is_at_fault
         return ""
 
     def _option_names(self) -> list[str]:
         """Those of the experiment that the first config names, to suggest in place of a typo."""
-        try:
-            config = self.parser.parse_args(
-                [self.command, *self.configs[:1]], _skip_validation=True
-            )
-        except ArgumentError:
-            return []
-        return [name.replace("init_args.", "") for name, _ in config[self.command].items()]
+        config = self._try(self.configs[:1])
+        names = [name for name, _ in config[self.command].items()] if config else []
+        short = [f"model.{name}" for name in [*SHORT_NAMES, "schedule"]]
+        return [name.replace("init_args.", "") for name in names] + short
 
 
 class _DataCLI(ParsingCLI):
@@ -230,16 +253,10 @@ class _DataCLI(ParsingCLI):
     def instantiate_classes(self) -> None:
         pass
 
-    def _run_subcommand(self, subcommand: str) -> None:
-        pass
-
-    def _set_seed(self) -> None:
-        pass
-
 
 def data_fingerprint(arguments: Sequence[str]) -> str:
     """A digest of the clips and labels that ``fit`` would get with these arguments."""
-    cli = _DataCLI("fit", with_config_paths(arguments))
+    cli = _DataCLI("fit", [*with_config_paths(arguments), "--seed_everything=false"])
     parser = ArgumentParser(exit_on_error=False)
     parser.add_argument("--data", type=EventDataModule)
     try:
@@ -258,5 +275,13 @@ def _with_text(dumped: Any, parsed: Any) -> Any:
     return parsed if type(parsed) is str else dumped
 
 
-def _saved_settings(checkpoint: dict[str, Any]) -> str:
-    return CONFIG + yaml_text.dump(checkpoints.trusted_config(checkpoint))
+def _trust_of(arguments: list[str]) -> Trust:
+    """The packages after --trust, and the classes that the command itself names anyway."""
+    trusted = [word.removeprefix(TRUST) for word in arguments if word.startswith(TRUST)]
+    for word in arguments:
+        if word.startswith(CONFIG):
+            text = Path(word.removeprefix(CONFIG)).read_text(encoding="utf-8", errors="replace")
+        else:
+            text = word.partition("=")[2]
+        trusted += re.findall(r"\b(?:\w+\.)+_?[A-Z]\w*", text)
+    return Trust.of(trusted)

@@ -5,8 +5,9 @@ from typing import Any
 from lightning import Trainer
 from lightning.pytorch.callbacks import Checkpoint
 
-from kinespike import checkpoints
+from kinespike import internals
 from kinespike.runs import Run
+from lightning_modules import saving
 
 
 class Recorder(Checkpoint):
@@ -23,9 +24,7 @@ class Recorder(Checkpoint):
         self._validation: dict[str, float] = {}
 
     def on_train_start(self, trainer: Trainer, module: Any) -> None:
-        # With max_steps set, Lightning takes every checkpoint for one from within an epoch, and
-        # would spend an epoch on the no batches that are left of it.
-        trainer.fit_loop.epoch_loop.restarting = False
+        internals.resume_between_epochs(trainer)
 
     def on_validation_end(self, trainer: Trainer, module: Any) -> None:
         if not trainer.sanity_checking:
@@ -53,13 +52,8 @@ class Recorder(Checkpoint):
         trainer.save_checkpoint(self.run.last, weights_only=False)
 
     def on_save_checkpoint(self, trainer: Trainer, module: Any, checkpoint: dict[str, Any]) -> None:
-        for progress in checkpoint["loops"]["fit_loop"]["epoch_progress"].values():
-            progress["completed"] = progress["processed"]
-        checkpoint[checkpoints.KEY] = {
-            "format_version": checkpoints.FORMAT_VERSION,
-            "config": self.config,
-            **module.data.state_dict(),
-        }
+        internals.mark_epoch_complete(checkpoint)
+        checkpoint[saving.KEY] = saving.own_part(self.config, module.data)
 
     def state_dict(self) -> dict[str, Any]:
         return {"history": self.history, "best": self.best}

@@ -15,14 +15,14 @@ from kinespike.report.run import run_parts, summary_table
 from kinespike.report.tables import as_csv, print_table
 from kinespike.runs import Run
 from kinespike.tracking import flatten, run_loggers
-from lightning_modules.base import SpikingModule
 from lightning_modules.metrics import ClipCollector, Rows
+from lightning_modules.task import Task
 
 
 def write_results(
     run: Run,
     trainer: Trainer,
-    model: SpikingModule,
+    model: Task,
     data: EventDataModule,
     history: list[dict[str, float]],
     draw: bool,
@@ -61,7 +61,7 @@ def write_results(
     run.finish(model.results)
 
 
-def _subtitle(model: SpikingModule, data: EventDataModule, description: dict[str, Any]) -> str:
+def _subtitle(model: Task, data: EventDataModule, description: dict[str, Any]) -> str:
     simulated = " The data is simulated." if description.get("simulated") else ""
     return f"{type(model).__name__} on {type(data).__name__}.{simulated}"
 

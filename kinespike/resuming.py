@@ -7,6 +7,7 @@ from typing import Any
 from datamodules.atomic import replacing
 from datamodules.errors import InputError, listed, require
 from kinespike.cluster import is_first_rank
+from kinespike.model_settings import shortened
 from kinespike.runs import Run
 from kinespike.tracking import flatten
 
@@ -14,7 +15,7 @@ Settings = dict[str, Any]
 
 LIMITS = "max_epochs", "max_steps"
 # These change how a run is computed, and not what it learns.
-_PRACTICAL = "data.num_workers", "data.keep_gib", "model.backend"
+_PRACTICAL = "data.num_workers", "data.keep_gib", "model.network.backend"
 
 
 class Finished(Exception):
@@ -69,7 +70,7 @@ def differences(first: Settings, second: Settings) -> list[str]:
         for each in (first, second)
     )
     names = [name for name in one | other if name not in _PRACTICAL]
-    return [f"--{name}" for name in names if one.get(name) != other.get(name)]
+    return [shortened(f"--{name}") for name in names if one.get(name) != other.get(name)]
 
 
 def run_to_fit(

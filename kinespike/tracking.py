@@ -10,6 +10,7 @@ from lightning.pytorch.loggers import WandbLogger
 
 from datamodules.atomic import write_text
 from datamodules.errors import InputError
+from kinespike.internals import place_wandb_run
 from kinespike.report.parts import Chart, Part, Table
 from kinespike.runs import Run
 
@@ -49,12 +50,7 @@ class RunLogger(WandbLogger):
             write_text(
                 id_file, os.environ.get("WANDB_RUN_ID") or secrets.token_hex(6)
             )  # an agent chooses the id
-        self._save_dir = str(run.folder)
-        self._wandb_init |= {
-            "dir": self._save_dir,
-            "id": id_file.read_text(),
-            "name": self._name or run.folder.name,
-        }
+        place_wandb_run(self, str(run.folder), id_file.read_text(), run.folder.name)
         import wandb
 
         try:

@@ -1,32 +1,41 @@
 """``fit``, ``validate``, ``test`` and ``predict``, each in a run's folder."""
 
-import json
+import inspect
 import logging
 import warnings
 from collections.abc import Sequence
 from contextlib import ExitStack
-from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
 from lightning import Trainer
 from lightning.fabric.utilities.exceptions import MisconfigurationException
 
+from datamodules import parts
 from datamodules.atomic import write_text
 from datamodules.base import EventDataModule
 from datamodules.errors import InputError, printable, require
 from datamodules.few_shot import FewShotDataModule
-from kinespike import checkpoints, cluster, devices, results, resuming, tracking, yaml_text
+from kinespike import (
+    checkpoints,
+    cluster,
+    compatibility,
+    devices,
+    results,
+    resuming,
+    tracking,
+    yaml_text,
+)
 from kinespike.messages import one_line
 from kinespike.options import with_config_paths
 from kinespike.parsing import ParsingCLI
-from kinespike.recognition.matching import calibrate
 from kinespike.recorder import Recorder
 from kinespike.runs import Run, new_folder
 from kinespike.stopping import Stopped
-from lightning_modules.base import SpikingModule
-from lightning_modules.prototypes import PrototypeModule
+from lightning_modules import saving
+from lightning_modules.few_shot import FewShot
 from lightning_modules.spiking.folding import quantize
+from lightning_modules.task import Task
 
 log = logging.getLogger(__name__)
 
@@ -61,7 +70,7 @@ def train(command: str, arguments: Sequence[str], quiet: bool = False) -> Run:
 class TrainingCLI(ParsingCLI):
     """Checks all that can be checked, then claims a folder, and only then starts."""
 
-    model: SpikingModule
+    model: Task
     datamodule: EventDataModule
 
     def __init__(self, command: str, arguments: list[str], locks: ExitStack) -> None:
@@ -70,16 +79,17 @@ class TrainingCLI(ParsingCLI):
 
     def instantiate_classes(self) -> None:
         self._make_model_and_data()
-        settings = self.settings()
-        settings["model"]["init_args"] |= json.loads(json.dumps(dict(self.model.hparams)))
+        settings = self._settings_to_save()
         if self.checkpoint:
-            checkpoints.check_weights_fit(self.checkpoint, self.model, settings)
+            before, now = self.settings_of(self.checkpoint), self.settings()
+            compatibility.check_weights_fit(self.checkpoint, self.model, before, now)
             if self.command != "predict":
-                checkpoints.check_split_is_known(self.checkpoint, settings)
+                compatibility.check_split_is_known(self.checkpoint, now)
             if self.command == "fit":
-                checkpoints.check_optimizer_fits(self.checkpoint, settings)
+                compatibility.check_optimizer_fits(before, now)
         elif self.origin:
-            checkpoints.take_weights(self.origin, self.model, self.datamodule.classes)
+            classes = self.datamodule.classes[: self.datamodule.n_classes]
+            compatibility.take_weights(self.origin, self.model, classes)
 
         self.run = self._choose_run(settings)
         self.recorder = Recorder(self.run, settings)
@@ -94,11 +104,7 @@ class TrainingCLI(ParsingCLI):
             self.options.trainer.default_root_dir = str(self.run.folder)
             write_text(self.run.config_path, yaml_text.dump(self.settings()))
             log.info("Writing to %s", printable(self.run.folder))
-            log.info(
-                devices.describe(
-                    self.trainer, settings["model"]["init_args"].get("backend", "auto")
-                )
-            )
+            log.info(devices.describe(self.trainer, self.model.encoder))
             for logger in tracking.run_loggers(self.trainer):
                 logger.start(self.run, settings)
 
@@ -107,13 +113,28 @@ class TrainingCLI(ParsingCLI):
             self.config_init = self.parser.instantiate_classes(self.config)
         except ValueError as error:
             raise InputError(one_line(error)) from error
-        self.model = model = self._get(self.config_init, "model")
-        self.datamodule = data = self.restored(self._get(self.config_init, "data"))
+        built = self.config_init[self.command]
+        self.model, self.datamodule = model, data = built.model, self.restored(built.data)
         require(
-            isinstance(model, PrototypeModule) == isinstance(data, FewShotDataModule),
+            isinstance(model, FewShot) == isinstance(data, FewShotDataModule),
             f"{type(model).__name__} cannot learn from {type(data).__name__}",
         )
         data.setup(self.command)
+        model.build((data.time_bins, *data.frame_shape), data.n_classes)
+
+    def _settings_to_save(self) -> dict[str, Any]:
+        """With what the data and the task decided, so that the model can be built without them."""
+        settings, encoder = self.settings(), self.model.encoder
+        model = settings["model"]["init_args"]
+        if (
+            "network" in model
+            and "in_channels" in inspect.signature(type(encoder.network)).parameters
+        ):
+            model["network"].setdefault("init_args", {})["in_channels"] = (
+                self.datamodule.frame_shape[0]
+            )
+        model["readout"] = model.get("readout") or parts.describe(encoder.readout)
+        return settings
 
     def _choose_run(self, settings: dict[str, Any]) -> Run:
         name = (
@@ -134,7 +155,7 @@ class TrainingCLI(ParsingCLI):
             raise
 
     def _make_trainer(self) -> Trainer:
-        options = self._get(self.config_init, "trainer")
+        options = self.config_init[self.command].trainer
         callbacks = [*cluster.as_list(options.callbacks), cluster.KeepSigterm()]
         if options.enable_checkpointing is not False and not options.fast_dev_run:
             callbacks.append(self.recorder)
@@ -145,7 +166,10 @@ class TrainingCLI(ParsingCLI):
         cluster.check_trainer(trainer)
         return trainer
 
-    def fit(self, **_: Any) -> None:
+    def run_command(self) -> None:
+        getattr(self, self.command)()
+
+    def fit(self) -> None:
         try:
             self.trainer.fit(self.model, self.datamodule, ckpt_path=self.checkpoint_path)
         except Stopped as stopped:
@@ -164,38 +188,39 @@ class TrainingCLI(ParsingCLI):
         }
         self.trainer.test(self.model, self.datamodule, verbose=False)
         if chosen:
-            chosen[checkpoints.KEY]["calibration"] = self._calibration()
+            encoder = self.model.encoder.to(self.trainer.strategy.root_device)
+            chosen[checkpoints.KEY]["calibration"] = saving.calibration(encoder, self.datamodule)
             checkpoints.save(chosen, self.run.best)
         self._conclude(self.recorder.history)
 
-    def validate(self, **_: Any) -> None:
+    def validate(self) -> None:
         self.trainer.validate(self._trained_model(), self.datamodule, verbose=False)
         self._conclude([])
 
-    def test(self, **_: Any) -> None:
+    def test(self) -> None:
         self.trainer.test(self._trained_model(), self.datamodule, verbose=False)
         self._conclude([])
 
-    def predict(self, **_: Any) -> None:
+    def predict(self) -> None:
         model = self._trained_model()
         batches: Any = self.trainer.predict(model, self.datamodule, return_predictions=True)
         results.write_predictions(self.run, self.trainer, self.datamodule, batches)
 
-    def _calibration(self) -> dict[str, Any]:
-        """What `enroll` needs to tell unknown input, so that it needs no data itself."""
-        model = self.model.to(self.trainer.strategy.root_device).eval()
-        clips = self.datamodule.clips("train"), self.datamodule.clips("val")
-        return asdict(calibrate(lambda frames: model.embed(frames.to(model.device)), *clips))
-
-    def _trained_model(self) -> SpikingModule:
+    def _trained_model(self) -> Task:
         assert self.checkpoint is not None
         self.model.load_state_dict(self.checkpoint["state_dict"])
         if (bits := self.options.weight_bits) is not None:
             require(bits >= 2, "--weight_bits must be at least 2")
-            quantize(self.model.network, bits)
+            quantize(self.model.encoder, bits)
         return self.model
 
     def _conclude(self, history: list[dict[str, float]]) -> None:
         if self.trainer.is_global_zero:
-            parts = self.trainer, self.model, self.datamodule
-            results.write_results(self.run, *parts, history, draw=self.options.report)
+            results.write_results(
+                self.run,
+                self.trainer,
+                self.model,
+                self.datamodule,
+                history,
+                draw=self.options.report,
+            )

@@ -23,12 +23,19 @@ def dump(settings: dict[str, Any]) -> str:
     return yaml.dump(settings, Dumper=_Dumper, sort_keys=False, allow_unicode=True)
 
 
-def tolerant(load: Callable[[str], Any]) -> Callable[[str], Any]:
+def load(text: str) -> Any:
+    """As jsonargparse reads it, for which 1e-3 is a number."""
+    from jsonargparse import get_loader
+
+    return tolerant(get_loader("yaml"))(text)
+
+
+def tolerant(read: Callable[[str], Any]) -> Callable[[str], Any]:
     """libyaml refuses the surrogates in which Python keeps bytes that are not UTF-8."""
 
-    def load_any(text: str) -> Any:
+    def read_any(text: str) -> Any:
         if _ESCAPED_SURROGATE.search(text):
             return yaml.load(text, yaml.SafeLoader)
-        return text if re.search(r"[\ud800-\udfff]", text) else load(text)
+        return text if re.search(r"[\ud800-\udfff]", text) else read(text)
 
-    return load_any
+    return read_any

@@ -6,7 +6,8 @@ from torch import Tensor
 from torchmetrics.functional.classification import binary_eer
 
 from datamodules.batches import NONE
-from lightning_modules.metrics import Rows, sole_best
+from lightning_modules.metrics import Rows
+from lightning_modules.nearest import sole_best
 
 
 def similarities(probes: Tensor, gallery: Tensor, owners: Tensor) -> tuple[Tensor, Tensor]:

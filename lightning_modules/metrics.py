@@ -13,6 +13,7 @@ from torchmetrics.functional.classification import multiclass_confusion_matrix
 from torchmetrics.utilities import dim_zero_cat
 
 from datamodules.batches import NONE, EpisodeProtocol
+from lightning_modules.nearest import sole_best
 
 Z_95 = 1.96
 MAX_GRAM_CLIPS = 1500  # with more, each episode works out only its own inner products
@@ -70,12 +71,6 @@ class Accuracy(NamedTuple):
     ci95: float
     # [true, predicted]; the last column counts the clips with no answer. None if too large to read.
     confusion: Tensor | None
-
-
-def sole_best(scores: Tensor) -> Tensor:
-    """The position of the highest score, or `NONE` for a tie, which argmax gives to the first."""
-    best, position = scores.max(-1)
-    return position.masked_fill((scores == best[..., None]).sum(-1) != 1, NONE)
 
 
 def confusion_matrix(predictions: Tensor, labels: Tensor, n_classes: int) -> Tensor | None:

@@ -3,11 +3,13 @@
 import os
 import subprocess
 import sys
+from functools import reduce
 from pathlib import Path
 
 import pytest
 
 from kinespike.cli import main
+from kinespike.model_settings import SHORT_NAMES
 from kinespike.training import train
 
 ROOT = Path(__file__).parents[1]
@@ -47,6 +49,13 @@ def fit(config, root, folder, *options):
     return train(
         "fit", [*config, f"--data.root={root}", f"--trainer.default_root_dir={folder}", *options]
     )
+
+
+def setting(config, option):
+    """The value in a run's config of an option, such as ``model.beta``."""
+    section, _, name = option.partition(".")
+    path = f"model.{SHORT_NAMES.get(name, name)}" if section == "model" else option
+    return reduce(lambda at, key: at.get("init_args", at)[key], path.split("."), config)
 
 
 def call(*arguments):

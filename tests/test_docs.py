@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from kinespike.cli import TRAINING_COMMANDS
+from kinespike.commands import TRAINING_COMMANDS
 from kinespike.runs import Run
 from tests import trees
 from tests.running import ROOT, call

@@ -35,6 +35,7 @@ def main(arguments: Sequence[str]) -> None:
         metavar="NAME",
         help="names to forget, before any are added",
     )
+    parser.add_trust_option()
     parser.add_reader_options()
     given = parser.parse_args(arguments)
     require(given.examples or given.remove, "give --examples, or names to --remove")
@@ -53,7 +54,7 @@ def main(arguments: Sequence[str]) -> None:
     files.report_skipped(skipped)
 
     with locked(given.out):
-        recognizer = _open(given.out, given.ckpt_path)
+        recognizer = _open(given.out, given.ckpt_path, given.trust)
         recognizer.read_options = reader_options(given, asdict(recognizer.read_options))
         for name in given.remove:
             recognizer.remove(name)
@@ -63,15 +64,15 @@ def main(arguments: Sequence[str]) -> None:
     print(f"{out} knows {len(recognizer.names)} names: {listed(recognizer.names, 50)}")
 
 
-def _open(out: Path, checkpoint: Path | None) -> "Recognizer":
+def _open(out: Path, checkpoint: Path | None, trust: list[str]) -> "Recognizer":
     from kinespike.recognition import Recognizer
 
     if checkpoint is None:
-        return Recognizer.load(out)
-    new = Recognizer.from_checkpoint(checkpoint)
+        return Recognizer.load(out, trust)
+    new = Recognizer.from_checkpoint(checkpoint, trust)
     if not out.exists():
         return new
-    made = Recognizer.load(out)  # by another enroll, while this one waited
+    made = Recognizer.load(out, trust)  # by another enroll, while this one waited
     require(
         made.embeds_like(new),
         f"{printable(out)} was made meanwhile from another checkpoint; choose another --out",

@@ -11,6 +11,7 @@ from datamodules.errors import InputError, import_extra, require
 from kinespike.commands.options import CommandParser
 from kinespike.report.parts import Table
 from kinespike.report.tables import print_table
+from lightning_modules.headline import accuracies
 
 LOIHI_BITS = 8
 
@@ -31,6 +32,7 @@ def main(arguments: Sequence[str]) -> None:
         action="store_true",
         help="do not measure the accuracy with full and with rounded weights",
     )
+    parser.add_trust_option()
     given, passed_on = parser.parse_known_args(arguments)
     require(not (given.skip_test and passed_on), f"unrecognized arguments: {' '.join(passed_on)}")
     out = given.out or given.ckpt_path.with_suffix(".nir")
@@ -42,9 +44,10 @@ def main(arguments: Sequence[str]) -> None:
     from kinespike.cluster import is_first_rank
 
     if is_first_rank():
-        _write_graph(given.ckpt_path, out, given.weight_bits)
+        _write_graph(given.ckpt_path, out, given.weight_bits, given.trust)
         print(f"Wrote {out}")
     if not given.skip_test:
+        passed_on += [f"--trust={package}" for package in given.trust]
         try:
             _compare_accuracy(given.ckpt_path, given.weight_bits or LOIHI_BITS, passed_on)
         except InputError as error:
@@ -54,24 +57,24 @@ def main(arguments: Sequence[str]) -> None:
             ) from error
 
 
-def _write_graph(path: Path, out: Path, bits: int | None) -> None:
+def _write_graph(path: Path, out: Path, bits: int | None, trust: list[str]) -> None:
     nir = import_extra("nir", "export", "export")
     from kinespike.checkpoints import KEY, read_checkpoint
     from kinespike.models import build_model, model_state
     from kinespike.nir_graph import to_nir
-    from lightning_modules.networks.motion import MotionNetwork
+    from kinespike.trust import Trust
+    from lightning_modules.readouts import Harmonics
     from lightning_modules.spiking.folding import quantize
 
     checkpoint = read_checkpoint(path)
-    network = build_model(model_state(checkpoint)).network
+    encoder = build_model(model_state(checkpoint), Trust.of(trust))
     if bits:
-        quantize(network, bits)
-    width, height = checkpoint[KEY]["preprocessing"]["frame_size"]
-    shape = (network.get_parameter("blocks.0.conv.weight").size(1), height, width)
+        quantize(encoder, bits)
     facts = {name: checkpoint[KEY][name] for name in ("classes", "time_bins", "preprocessing")}
-    if isinstance(network, MotionNetwork):
-        facts["readout"] = {"weights": network.readout_weights().tolist(), "blur": network.blur}
-    graph = to_nir(network, shape, {name: json.dumps(value) for name, value in facts.items()})
+    if isinstance(readout := encoder.readout, Harmonics):
+        facts["readout"] = {"weights": readout.weights().tolist(), "blur": readout.blur}
+    metadata = {name: json.dumps(value) for name, value in facts.items()}
+    graph = to_nir(encoder, tuple(checkpoint[KEY]["frame_shape"]), metadata)
     buffer = io.BytesIO()
     nir.write(buffer, graph)
     with replacing(out) as file:
@@ -100,7 +103,7 @@ def _compare_accuracy(path: Path, bits: int, options: list[str]) -> None:
         if not is_first_rank():
             return
         full, rounded = (run.metrics() for run in runs)
-    names = [name for name in full if name in ("test/acc", "test/rank1") or name.endswith("shot")]
+    names = accuracies(full, "test/")
     print_table(
         Table(
             "Accuracy",

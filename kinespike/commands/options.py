@@ -6,7 +6,7 @@ from typing import NoReturn, get_args
 
 from datamodules.errors import InputError
 from datamodules.events.raw import ReadOptions, TimeUnit, parse_size
-from kinespike.cli import OTHER_COMMANDS
+from kinespike.commands import OTHER_COMMANDS
 
 
 class CommandParser(argparse.ArgumentParser):
@@ -21,6 +21,15 @@ class CommandParser(argparse.ArgumentParser):
 
     def error(self, message: str) -> NoReturn:
         raise InputError(f"{message}; see {self.prog} --help")
+
+    def add_trust_option(self) -> None:
+        self.add_argument(
+            "--trust",
+            action="append",
+            default=[],
+            metavar="PACKAGE",
+            help="let the file build classes from this package; may be repeated",
+        )
 
     def add_reader_options(self) -> None:
         group = self.add_argument_group(

@@ -43,11 +43,12 @@ def main(arguments: Sequence[str]) -> None:
         type=float,
         help="the least score of a known name, from -1 to 1, in place of the calibrated one",
     )
+    parser.add_trust_option()
     parser.add_reader_options()
     given = parser.parse_intermixed_args(arguments)
     from kinespike.recognition import Recognizer
 
-    recognizer = Recognizer.load(given.recognizer)
+    recognizer = Recognizer.load(given.recognizer, given.trust)
     recognizer.read_options = reader_options(given, asdict(recognizer.read_options))
     if given.threshold is not None:
         recognizer.threshold = given.threshold

@@ -19,9 +19,10 @@ from kinespike import checkpoints
 from kinespike.models import build_model, model_state
 from kinespike.recognition import storage
 from kinespike.recognition.gallery import Enrolled, Gallery
-from kinespike.recognition.matching import Calibration
 from kinespike.recognition.motion import shows_motion
-from lightning_modules.prototypes import PrototypeModule
+from kinespike.trust import Trust
+from lightning_modules.calibration import Calibration
+from lightning_modules.readouts import ClassReadout
 
 Clip = Recording | str | Path
 
@@ -48,9 +49,11 @@ class Recognizer:
             A change to them is never saved.
     """
 
-    def __init__(self, saved: dict[str, Any]) -> None:
+    def __init__(self, saved: dict[str, Any], trust: str | Iterable[str] = ()) -> None:
+        trusted = Trust.of(trust)
+        trusted.check(saved["preprocessing"])
         self._saved = saved
-        self._model = build_model(saved["model"])
+        self._model = build_model(saved["model"], trusted)
         self._calibration = Calibration(**saved["calibration"])
         self._gallery = Gallery(storage.unpack_names(saved))
         self._files: dict[str, _FileState] = {}
@@ -60,8 +63,8 @@ class Recognizer:
         self.threshold = saved["threshold"]
 
     @classmethod
-    def from_checkpoint(cls, path: str | Path) -> Self:
-        """A recogniser that knows no names yet."""
+    def from_checkpoint(cls, path: str | Path, trust: str | Iterable[str] = ()) -> Self:
+        """A recogniser that knows no names yet. ``trust`` names packages whose code may run."""
         checkpoint = checkpoints.read_checkpoint(path)
         own = checkpoint[checkpoints.KEY]
         require(
@@ -76,12 +79,13 @@ class Recognizer:
                 **{name: own[name] for name in storage.FROM_TRAINING},
                 "threshold": None,
                 **storage.pack_names([]),
-            }
+            },
+            trust,
         )
 
     @classmethod
-    def load(cls, path: str | Path) -> Self:
-        recognizer = cls(storage.read(path))
+    def load(cls, path: str | Path, trust: str | Iterable[str] = ()) -> Self:
+        recognizer = cls(storage.read(path), trust)
         recognizer._remember(path)
         return recognizer
 
@@ -150,7 +154,7 @@ class Recognizer:
         embedding = self._embed(self._read(clip))
         if embedding is None:
             return Match(None, -1.0)
-        by_angle = not isinstance(self._model, PrototypeModule)
+        by_angle = isinstance(self._model.readout, ClassReadout)
         best = self._gallery.nearest(embedding, by_angle)
         prototype = best.prototype.float()
         score = self._calibration.score(embedding, prototype).item()

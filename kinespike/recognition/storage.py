@@ -66,6 +66,7 @@ def _from_version_1(saved: Saved) -> Saved:
         **saved,
         **pack_names(entries),
         "format_version": 2,
+        "model": migration.upgrade_recognizer_model(saved["model"], saved["time_bins"]),
         "camera_sensor": None,
         "read_options": {**saved["read_options"], "video_side": MAX_SENSOR_SIDE},
         "threshold": None if threshold is None else max(-1.0, min(1.0, threshold)),

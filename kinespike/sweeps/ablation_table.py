@@ -13,9 +13,9 @@ from kinespike.report.comparison import write_comparison
 from kinespike.report.parts import Chart, Part, Table
 from kinespike.runs import Run
 from kinespike.sweeps.ablation import Ablation, Row
+from lightning_modules.headline import headline
 
 ENERGY = "energy/total_mj"
-ACCURACIES = ("test/acc_1shot", "test/acc")
 _SHOWN_IN_PERCENT = re.compile("acc|rank1|eer|spikes/")
 
 
@@ -119,10 +119,9 @@ def _note(runs: list[Run]) -> str:
 def _charts(lines: list[_Line]) -> list[Part]:
     metrics = {line.name: [run.metrics() for run in line.runs] for line in lines if line.runs}
     every_run = [each for row in metrics.values() for each in row]
-    shared = [name for name in ACCURACIES if all(name in each for each in every_run)]
-    if not shared:
+    accuracy = headline(set.intersection(*map(set, every_run)))
+    if accuracy is None:
         return []
-    accuracy = shared[0]
     points = {
         printable(name): (_mean(row, ENERGY), _mean(row, accuracy)) for name, row in metrics.items()
     }

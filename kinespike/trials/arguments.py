@@ -1,7 +1,6 @@
 """A trial's arguments for ``fit``, and what makes two trials the same."""
 
 import json
-import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -16,7 +15,6 @@ UNREADABLE = ""
 
 # Data is known by its content, wherever it lies.
 _DATA_ROOT = ("--data.root=", "--data.init_args.root=")
-_IN_A_GROUP = re.compile(r"(data|model)(\.\w+){2,}")
 
 
 def as_options(values: Mapping[str, Any], prefix: str = "") -> list[str]:
@@ -25,10 +23,6 @@ def as_options(values: Mapping[str, Any], prefix: str = "") -> list[str]:
     for name, value in values.items():
         if isinstance(value, dict):
             options += as_options(value, f"{prefix}{name}.")
-        elif value is None and _IN_A_GROUP.fullmatch(f"{prefix}{name}"):
-            # jsonargparse turns this deep a null into the text "None", unless it is in a mapping.
-            group, _, option = f"{prefix}{name}".rpartition(".")
-            options.append(f"--{group}={json.dumps({option: None})}")
         elif value is None or isinstance(value, bool | list):
             options.append(f"--{prefix}{name}={json.dumps(value, ensure_ascii=False, default=str)}")
         else:

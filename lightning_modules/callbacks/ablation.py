@@ -9,10 +9,11 @@ from lightning import Callback, Trainer
 
 from datamodules.clip_set import ClipSet, View
 from datamodules.errors import InputError, require
-from lightning_modules.base import SpikingModule
 from lightning_modules.callbacks.energy import LoihiEnergy
+from lightning_modules.headline import accuracies
 from lightning_modules.metrics import ClipCollector
 from lightning_modules.spiking import OperationCounter
+from lightning_modules.task import Task
 
 log = logging.getLogger(__name__)
 
@@ -74,10 +75,10 @@ class InputAblation(Callback):
             yield f"noise_{rate:g}_hz", noisy, clips.time_bins
 
     def _test(
-        self, trainer: Trainer, module: SpikingModule, clips: Any, steps: int, energy: LoihiEnergy
+        self, trainer: Trainer, module: Task, clips: Any, steps: int, energy: LoihiEnergy
     ) -> dict[str, float]:
         observed, spent = ClipCollector(), ClipCollector()
-        counter = OperationCounter(module.network)
+        counter = OperationCounter(module.encoder)
         for batch in module.data.ordered_loader(clips):
             batch = trainer.strategy.batch_to_device(batch._replace(frames=batch.frames[:, :steps]))
             with trainer.precision_plugin.test_step_context():
@@ -86,11 +87,7 @@ class InputAblation(Callback):
         counter.close()
         metrics, counts = module.score(observed.take(), "test").metrics, spent.take()
         costs = energy.costs({layer: counts[layer] for layer in counter.counts})
-        headline = {
-            name: value
-            for name, value in metrics.items()
-            if name in ("acc", "rank1") or name.endswith("shot")
-        }
+        headline = {name: metrics[name] for name in accuracies(metrics)}
         return headline | {name: costs[name].mean().item() for name in ("synaptic_mj", "total_mj")}
 
 

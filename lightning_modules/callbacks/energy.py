@@ -85,7 +85,7 @@ class LoihiEnergy(Callback):
         return self.price(Operations(*sum(others, first).double().T))
 
     def on_fit_start(self, trainer: Trainer, module: Any) -> None:
-        self._warn(trainer, "that cannot be counted", uncounted_layers(module.network))
+        self._warn(trainer, "that cannot be counted", uncounted_layers(module.encoder))
 
     def on_test_start(self, trainer: Trainer, module: Any) -> None:
         self.on_fit_start(trainer, module)
@@ -100,7 +100,7 @@ class LoihiEnergy(Callback):
     def on_test_batch_start(
         self, trainer: Trainer, module: Any, clips: Clips, number: int, dataloader_idx: int = 0
     ) -> None:
-        self._counter = OperationCounter(module.network)
+        self._counter = OperationCounter(module.encoder)
 
     def on_test_batch_end(
         self,
@@ -128,7 +128,7 @@ class LoihiEnergy(Callback):
         module.report(
             {
                 "energy/parameters": sum(
-                    parameter.numel() for parameter in module.network.parameters()
+                    parameter.numel() for parameter in module.encoder.parameters()
                 )
             }
         )

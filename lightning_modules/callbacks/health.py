@@ -38,7 +38,7 @@ class Health(Callback):
     def on_train_epoch_end(self, trainer: Trainer, module: Any) -> None:
         self._check_numbers(trainer, module)
         silences = {}
-        for name, layer in named_layers(module.network).items():
+        for name, layer in named_layers(module.encoder).items():
             # snnTorch's neurons without a reset are read by their membranes, and need never fire.
             if isinstance(layer, Neurons) and getattr(layer, "reset_mechanism", "") != "none":
                 if module.results.get(f"spikes/train/{name}", 1) > 0:
@@ -46,7 +46,7 @@ class Health(Callback):
                 silences[name] = trainer.global_step - self._last_alive.get(name, 0)
         dead = [name for name, steps in silences.items() if steps >= self.dead_steps]
         # Only in a plain stack is there surely no way around a dead layer.
-        if dead and (len(dead) == len(silences) or is_plain_stack(module.network)):
+        if dead and (len(dead) == len(silences) or is_plain_stack(module.encoder)):
             raise TrainingFailed(
                 f"the network is dead: {dead[0]} has not fired for {silences[dead[0]]} steps. "
                 "Try another --model.learning_rate, or `kinespike inspect` the data"

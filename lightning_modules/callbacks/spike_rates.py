@@ -9,11 +9,11 @@ from lightning import Callback, LightningModule, Trainer
 from torch import Tensor
 
 from datamodules.batches import Clips
-from lightning_modules.base import SpikingModule
 from lightning_modules.metrics import ClipCollector, Rows
 from lightning_modules.spiking import SpikeCounter
 from lightning_modules.spiking.inventory import Neurons
 from lightning_modules.spiking.probe import Call, Probe
+from lightning_modules.task import Task
 
 RASTER_OUTPUTS = 96
 
@@ -40,7 +40,7 @@ class SpikeRates(Callback):
         self._totals, self._clips = {}, Counter()
 
     def on_train_batch_start(self, trainer: Trainer, module: Any, *_: Any) -> None:
-        self._counter = SpikeCounter(module.network)
+        self._counter = SpikeCounter(module.encoder)
 
     def on_train_batch_end(self, *_: Any) -> None:
         self._counter.close()
@@ -58,9 +58,9 @@ class SpikeRates(Callback):
     def on_test_batch_start(
         self, trainer: Trainer, module: Any, batch: Any, number: int, dataloader_idx: int = 0
     ) -> None:
-        self._counter = SpikeCounter(module.network)
+        self._counter = SpikeCounter(module.encoder)
         if number == 0:
-            self._first_clip = _FirstClip(module.network)
+            self._first_clip = _FirstClip(module.encoder)
 
     def on_test_batch_end(
         self,
@@ -86,7 +86,7 @@ class SpikeRates(Callback):
             "rasters": self._rasters,
         }
 
-    def _report(self, module: SpikingModule, stage: str, channel_rates: Rows) -> None:
+    def _report(self, module: Task, stage: str, channel_rates: Rows) -> None:
         for name, rates in channel_rates.items():
             key = f"spikes/{stage}/{name}"
             module.report(

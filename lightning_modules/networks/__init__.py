@@ -1,1 +1,7 @@
-"""The papers' networks and our own. All take frames as ``[B, T, C, H, W]``."""
+"""Networks: any ``nn.Module`` from frames ``[B, T, C, H, W]`` to activity ``[B, T, ...]``."""
+
+from lightning_modules.networks.layers import Layers
+from lightning_modules.networks.resnet import SpikingResNet
+from lightning_modules.networks.stacks import GaitStack, NormedStack
+
+__all__ = ["GaitStack", "Layers", "NormedStack", "SpikingResNet"]

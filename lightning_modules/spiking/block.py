@@ -12,6 +12,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from datamodules.errors import require
+from datamodules.parts import remembers_arguments
 from lightning_modules.spiking import backends
 from lightning_modules.spiking.backends import Backend
 from lightning_modules.spiking.layer import Layer
@@ -61,6 +62,7 @@ class SpikingBlock(nn.Module):
         return self._run(images, layer).reshape(channels_last.shape).movedim(-1, 2)
 
 
+@remembers_arguments
 class NeuronLayer(SpikingBlock):
     """Neurons alone: currents ``[B, T, C, ...]`` to spikes of the same shape."""
 
@@ -69,6 +71,7 @@ class NeuronLayer(SpikingBlock):
         return self._fire(currents)
 
 
+@remembers_arguments
 class SpikingConv(SpikingBlock):
     """A convolution, batch norm or else a bias, neurons and a pool, on ``[B, T, C, H, W]``."""
 
@@ -134,6 +137,7 @@ class SpikingConv(SpikingBlock):
         return currents.unflatten(0, inputs.shape[:2])
 
 
+@remembers_arguments
 class SpikingLinear(SpikingBlock):
     """A fully connected layer of neurons: ``[B, T, C, ...]`` to ``[B, T, out_features]``.
 
@@ -164,6 +168,7 @@ class SpikingLinear(SpikingBlock):
         return self._fire(self.currents(inputs))
 
 
+@remembers_arguments
 class SpikingOutput(SpikingLinear):
     """One neuron for each class. A CNN twin gives its currents instead, as plain logits.
 

@@ -29,7 +29,7 @@ def named_layers(network: nn.Module) -> dict[str, nn.Module]:
     """Each layer by its module's path or, in a plain stack, as ``conv1``, ... and ``dense``."""
     layers = _layers_by_path(network)
     if not _is_stack(network, layers):
-        return {path or "network": layer for path, layer in layers.items()}
+        return {path.removeprefix("network.") or "network": layer for path, layer in layers.items()}
     return {
         f"conv{number}" if isinstance(layer, SpikingConv) else "dense": layer
         for number, layer in enumerate(layers.values(), 1)

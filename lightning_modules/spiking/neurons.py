@@ -10,9 +10,9 @@ No gradient flows through the reset.
 """
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import IntEnum
-from typing import Literal, get_args
+from typing import Any, Literal, get_args
 
 from datamodules.errors import require
 
@@ -86,8 +86,9 @@ NEURONS: dict[NeuronName, Neuron] = {
 }
 
 
-def as_neuron(neuron: Neuron | NeuronName) -> Neuron:
-    if isinstance(neuron, Neuron):
-        return neuron
-    require(neuron in NEURONS, f"neuron must be one of {', '.join(NEURONS)}, not {neuron!r}")
-    return NEURONS[neuron]
+def as_neuron(neuron: Neuron | NeuronName, **changes: Any) -> Neuron:
+    """The neuron of this name, with those of the changes that are not None."""
+    if not isinstance(neuron, Neuron):
+        require(neuron in NEURONS, f"neuron must be one of {', '.join(NEURONS)}, not {neuron!r}")
+        neuron = NEURONS[neuron]
+    return replace(neuron, **{name: value for name, value in changes.items() if value is not None})

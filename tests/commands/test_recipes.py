@@ -76,14 +76,14 @@ def test_both_export(gesture_run, walk_run):
         call("export", "--ckpt_path", run.best, "--out", "net.nir", "--skip_test")
         graph, network = (
             nir.read("net.nir"),
-            build_model(model_state(read_checkpoint(run.best))).network,
+            build_model(model_state(read_checkpoint(run.best))),
         )
         prepare = Recognizer.from_checkpoint(run.best).preprocessing
         frames = torch.from_numpy(prepare(clip.read(), 8)).float()[None]
-        ours = network(frames).spikes if run is walk_run else network.blocks(frames)
+        ours = network(frames).output if run is walk_run else network.network(frames)
         assert ours.any()
         assert torch.equal(run_in_snntorch(graph, frames[0]), ours[0])
-    assert json.loads(graph.metadata["readout"])["weights"] == network.readout_weights().tolist()
+    assert json.loads(graph.metadata["readout"])["weights"] == network.readout.weights().tolist()
 
 
 def test_augmented_training_resumes_exactly(tmp_path):

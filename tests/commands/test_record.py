@@ -108,7 +108,7 @@ def test_other_classes_are_for_fine_tuning(run, few_shot_run, gestures, walkers,
         read_checkpoint(each.best)["state_dict"]
         for each in (run, fit(IDENTITY, others, "tuned", *frozen))
     )
-    first = "network.blocks.0.conv.weight"
+    first = "encoder.network.blocks.0.conv.weight"
     torch.testing.assert_close(after[first], before[first])
 
 

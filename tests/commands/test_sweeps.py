@@ -23,6 +23,7 @@ from tests.running import (
     call,
     finish,
     refusal,
+    setting,
     start,
 )
 from tests.trials import run_in_process
@@ -130,8 +131,7 @@ def test_a_bayesian_sweep_goes_on_where_it_stopped(gestures, capsys):
     table = rows("out")
     assert len({row["model.beta"] for row in table}) == 4
     assert all(
-        Run(Path("out", row["folder"])).config()["model"]["init_args"]["beta"]
-        == float(row["model.beta"])
+        setting(Run(Path("out", row["folder"])).config(), "model.beta") == float(row["model.beta"])
         for row in table
     )
     assert "other settings" in refusal(capsys, *command, "--data.time_bins=3")
@@ -178,7 +178,7 @@ def test_values_as_people_write_them_reach_the_trials(in_process):
     call("sweep", "sweep.yaml", "--out=out", *BRIEF, "--data.preprocessing.window_ms=300")
     (trial,) = in_process
     config = trial.run.config()
-    assert config["model"]["init_args"]["learning_rate"] == 0.0001
+    assert setting(config, "model.learning_rate") == 0.0001
     assert config["data"]["init_args"]["time_bins"] == 6
     assert config["data"]["init_args"]["preprocessing"]["window_ms"] is None
     assert config["data"]["init_args"]["preprocessing"]["frame_size"] == [16, 16]

@@ -1,6 +1,6 @@
 """The ablation tables that come with kinespike, and tables as text."""
 
-from functools import cache, reduce
+from functools import cache
 
 import pytest
 from hypothesis import example, given
@@ -14,7 +14,7 @@ from kinespike.sweeps.ablation import Ablation
 from kinespike.training import train
 from kinespike.trials.arguments import as_options, merged_arguments
 from tests import trees
-from tests.running import QUIET
+from tests.running import QUIET, setting
 
 ONE_STEP = [*QUIET, "--trainer.max_epochs=1", "--trainer.limit_train_batches=1"]
 VIEWS = list(range(0, 181, 18))
@@ -45,10 +45,6 @@ def fit_once(tmp_path_factory):
         return train("fit", [*arguments, *own, folder], quiet=True)
 
     return fit
-
-
-def setting(config, name):
-    return reduce(lambda at, key: at.get("init_args", at)[key], name.split("."), config)
 
 
 @pytest.mark.parametrize(

@@ -11,8 +11,8 @@ import yaml
 
 from kinespike.checkpoints import read_checkpoint
 from kinespike.training import train
-from lightning_modules.few_shot import FewShotGestures
-from lightning_modules.gait import GaitSpike
+from lightning_modules.classification import Classification
+from lightning_modules.few_shot import FewShot
 from tests import trees
 from tests.running import FEW_SHOT, IDENTITY, PROGRAM, QUIET, call, finish, fit, refusal, start
 
@@ -53,9 +53,9 @@ def test_the_checkpoint_that_validation_chose_is_tested(identity_run):
 
 
 def test_each_test_clip_is_embedded_once(few_shot_run, monkeypatch):
-    sizes, embed = [], FewShotGestures.embed
+    sizes, embed = [], FewShot.embed
     monkeypatch.setattr(
-        FewShotGestures,
+        FewShot,
         "embed",
         lambda self, frames: sizes.append(len(frames)) or embed(self, frames),
     )
@@ -113,7 +113,7 @@ def test_an_option_beats_the_checkpoint_or_is_refused_by_name(few_shot_run, caps
         (["--trainer.max_epoch=1"], ["max_epoch"]),
         (["--trainer.accelerator=abacus"], ["abacus"]),
         (["--nonsense"], ["--nonsense"]),
-        (["--data.preprocessing.frame_size=[2,2]"], ["frame_size", "at least 4"]),
+        (["--data.preprocessing.frame_size=[2,2]"], ["frame_size", "at least 2"]),
         (["--data.root=nowhere"], ["nowhere is not a folder"]),
         (["--config=gestures"], ["gestures", "folder_identity"]),
         (["--data.novel_classes=[c0,c1,c9]"], ["no class 'c9'"]),
@@ -127,7 +127,7 @@ def test_an_option_beats_the_checkpoint_or_is_refused_by_name(few_shot_run, caps
         (["--config=tuned_identity"], ["tuned_identity", "FolderFewShot has no option --data."]),
         (
             ["--config=tuned_few_shot", "--model.alpha=3"],
-            ["TunedFewShot has no option --model.alpha"],
+            ["--model.alpha", "no loss named ld"],
         ),
         (["--model=lightning_modules.nothing.Here"], ["--model", "lightning_modules.nothing"]),
         (["--data=torch.nn.Linear"], ["--data", "Linear", "not a"]),
@@ -180,7 +180,9 @@ def test_any_name_does_for_a_root_a_class_and_a_run(name, walkers):
 
 def test_a_damaged_checkpoint_is_refused(few_shot_run, capsys):
     content = bytearray(few_shot_run.best.read_bytes())
-    weights = read_checkpoint(few_shot_run.best)["state_dict"]["network.blocks.1.conv.weight"]
+    weights = read_checkpoint(few_shot_run.best)["state_dict"][
+        "encoder.network.blocks.1.conv.weight"
+    ]
     at = content.index(weights.numpy().tobytes())
     content[at : at + 4096] = bytes(4096)
     Path("damaged.ckpt").write_bytes(content)
@@ -319,9 +321,9 @@ def test_inspect(tmp_path, walkers, capsys):
 
 
 def test_history_has_each_epochs_own_mean_loss(walkers, tmp_path, monkeypatch):
-    losses, step = [], GaitSpike.training_step
+    losses, step = [], Classification.training_step
     monkeypatch.setattr(
-        GaitSpike,
+        Classification,
         "training_step",
         lambda self, clips: losses.append(step(self, clips)) or losses[-1],
     )

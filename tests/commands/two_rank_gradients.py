@@ -7,14 +7,12 @@ import torch
 import torch.distributed as dist
 from torch.nn.parallel import DistributedDataParallel
 
-from lightning_modules.networks.gait import GaitNetwork
-from lightning_modules.networks.gesture import GestureNetwork
-from lightning_modules.spiking.neurons import NEURONS
+from benchmarks.papers import gait_encoder, gesture_encoder
 
 
 def step(network, frames, weights):
-    output = network(frames)
-    embeddings = output if isinstance(output, torch.Tensor) else output.spikes.mean(1)
+    output = network(frames).output
+    embeddings = output.mean(1) if output.dim() == 3 else output
     (embeddings.flatten(1)[:, :3] * weights).sum(1).mean().add(
         embeddings.square().mean()
     ).backward()
@@ -24,9 +22,10 @@ def step(network, frames, weights):
 if __name__ == "__main__":
     torch.manual_seed(0)
     cases = [
-        (GestureNetwork([8, 16], NEURONS["plif"], backend), 2) for backend in ("auto", "snntorch")
+        (gesture_encoder([8, 16], neuron="plif", backend=backend), 2)
+        for backend in ("auto", "snntorch")
     ]
-    cases.append((GaitNetwork((12, 12), [8, 16], 3, NEURONS["gaitspike"]), 1))
+    cases.append((gait_encoder((12, 12), [8, 16], 3), 1))
     batches = [
         ((torch.rand(4, 5, channels, 12, 12) < 0.3).float(), torch.randn(4, 3))
         for _, channels in cases

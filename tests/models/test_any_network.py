@@ -32,7 +32,7 @@ class Task(LightningModule):
 
     def __init__(self, network):
         super().__init__()
-        self.network, self.results, self.findings = network, {}, {}
+        self.encoder, self.results, self.findings = network, {}, {}
         self.spare = nn.Parameter(torch.zeros(()))
         entry = SimpleNamespace(source=SimpleNamespace(name="clip"), label="wave")
         self.data = SimpleNamespace(splits={"test": [entry, entry]})
@@ -41,10 +41,10 @@ class Task(LightningModule):
         self.results |= metrics
 
     def training_step(self, batch):
-        return self.network(batch.frames).sum() + self.spare
+        return self.encoder(batch.frames).sum() + self.spare
 
     def test_step(self, batch):
-        self.network(batch.frames)
+        self.encoder(batch.frames)
 
     def configure_optimizers(self):
         return torch.optim.SGD(self.parameters(), 0.0)

@@ -4,13 +4,11 @@ import pytest
 import torch
 from torch import nn
 
+from benchmarks.papers import gait_encoder, gesture_encoder
 from kinespike.checkpoints import read_checkpoint
 from kinespike.models import build_model, model_state
 from lightning_modules.callbacks.energy import LoihiEnergy
-from lightning_modules.networks.gait import GaitNetwork
-from lightning_modules.networks.gesture import GestureNetwork
 from lightning_modules.spiking import OperationCounter, Operations
-from lightning_modules.spiking.neurons import NEURONS
 
 
 def count(network, frames):
@@ -28,16 +26,16 @@ def count(network, frames):
 def test_one_event_in_a_corner_on_an_edge_and_in_the_middle(y, x, reached, events, backend):
     frames = torch.zeros(1, 5, 2, 6, 8)
     frames[0, 2, 1, y, x] = events
-    first = count(GestureNetwork([7], NEURONS["lif"], backend).eval(), frames)["conv1"]
+    first = count(gesture_encoder([7], neuron="lif", backend=backend).eval(), frames)["conv1"]
     assert (first.additions, first.multiplications) == (events * reached * 7, 0)
     assert first.active_updates + first.inactive_updates == 5 * 6 * 8 * 7
     assert first.dense_macs == 5 * 6 * 8 * 7 * 2 * 9
 
 
 def test_pooling_and_the_dense_layer_on_paper():
-    network = GaitNetwork((4, 4), [2], 3, NEURONS["gaitspike"])
-    network.blocks[0].conv.weight.data.fill_(1.5)
-    network.blocks[0].conv.bias.data.fill_(0)
+    network = gait_encoder((4, 4), [2], 3)
+    network.network.blocks[0].conv.weight.data.fill_(1.5)
+    network.network.blocks[0].conv.bias.data.fill_(0)
     frames = torch.zeros(1, 1, 1, 4, 4)
     frames[..., 0, 1] = 1  # reaches two of the four pools, in both channels
     counts = count(network, frames)
@@ -48,11 +46,11 @@ def test_pooling_and_the_dense_layer_on_paper():
 def test_liafs_outputs_are_multiplications():
     torch.manual_seed(0)
     network, frames = (
-        GestureNetwork([8, 8], NEURONS["liaf"]),
+        gesture_encoder([8, 8], neuron="liaf"),
         (torch.rand(2, 4, 2, 8, 8) < 0.2).float(),
     )
     first, second = count(network, frames).values()
-    sent = (network.blocks[0](frames) > 0).flatten(0, 1).float()
+    sent = (network.network.blocks[0](frames) > 0).flatten(0, 1).float()
     reached = nn.functional.conv2d(sent, torch.ones(8, 8, 3, 3), padding=1).sum()
     assert (first.multiplications, second.additions, second.multiplications) == (0, 0, reached)
 
@@ -79,11 +77,11 @@ def test_counts_agree_with_neurobench():
 
     torch.manual_seed(0)
     network, frames = (
-        GaitNetwork((13, 10), [8, 8], 5, NEURONS["gaitspike"]),
+        gait_encoder((13, 10), [8, 8], 5),
         (torch.rand(3, 6, 1, 10, 13) < 0.3).float(),
     )
     ours = count(network, frames)
-    layers, activity = [*network.blocks, network.head], frames
+    layers, activity = [*network.network.blocks, network.readout.head], frames
     for block, counts in zip(layers, ours.values(), strict=True):
         is_conv = hasattr(block, "conv")
         inputs = activity.flatten(0, 1) if is_conv else activity.flatten(0, 1).flatten(1)
@@ -107,7 +105,7 @@ def test_a_runs_rates_and_energy_are_the_references(identity_run, walkers):
     )
     frames, metrics = next(iter(data.test_dataloader())).frames, identity_run.metrics()
     state = model_state(read_checkpoint(identity_run.best))
-    state["settings"]["backend"] = "snntorch"
+    state["network"]["init_args"]["backend"] = "snntorch"
     first = build_model(state).network.blocks[0](frames)
     assert metrics["spikes/test/conv1"] == pytest.approx(first.mean().item(), rel=1e-3)
     assert metrics["spikes/test/conv1_silent_channels"] == (first.sum((0, 1, 3, 4)) == 0).sum()

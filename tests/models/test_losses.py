@@ -5,9 +5,30 @@ import snntorch.functional
 import torch
 
 from datamodules.batches import Clips, Episode
-from lightning_modules.few_shot import FewShotGestures
-from lightning_modules.gait import GaitSpike
-from lightning_modules.losses import classification_loss, contrastive_loss, pair_loss, sparsity_loss
+from lightning_modules import losses
+from lightning_modules.classification import Classification
+from lightning_modules.few_shot import FewShot
+from lightning_modules.networks import GaitStack, NormedStack
+
+
+def of_episode(term, embeddings, slow=None, n_shot=2):
+    return term(losses.EpisodeOutputs(None, None, embeddings, slow, n_shot))
+
+
+def classification_loss(embeddings, n_shot):
+    return of_episode(losses.PrototypeCrossEntropy(), embeddings, n_shot=n_shot)
+
+
+def contrastive_loss(fast, slow):
+    return of_episode(losses.StreamAgreement(), fast[:, None], slow[:, None])
+
+
+def sparsity_loss(embeddings):
+    return of_episode(losses.ChannelSparsity(), embeddings)
+
+
+def pair_loss(embeddings):
+    return of_episode(losses.PairContrast(), embeddings)
 
 
 def test_ld_uses_plain_distances_to_mean_prototypes():
@@ -37,15 +58,21 @@ def test_ls_is_minus_the_squared_gap_over_channels():
 @pytest.mark.parametrize(("alpha", "beta", "gamma"), [(1, 1, 1), (2, 0.5, 3), (1, 0, 1), (0, 1, 0)])
 def test_the_weights_combine_the_terms(alpha, beta, gamma):
     torch.manual_seed(0)
-    model = FewShotGestures((16, 16), channels=(8, 8), alpha=alpha, beta=beta, gamma=gamma)
+    terms = {
+        "ld": losses.PrototypeCrossEntropy(alpha),
+        "lc": losses.StreamAgreement(beta),
+        "ls": losses.ChannelSparsity(gamma),
+    }
+    model = FewShot(NormedStack(channels=(8, 8)), losses=terms)
+    model.build((4, 2, 16, 16), 2)
     episode = Episode(
         *((torch.rand(6, steps, 2, 16, 16) < 0.2).float() for steps in (4, 2)), n_way=2, n_shot=2
     )
-    fast = model.network(episode.fast).view(2, 3, 4, 4, 8)
+    fast = model.encoder(episode.fast).output.view(2, 3, 4, 4, 8)
     expected = alpha * classification_loss(fast, 2) + gamma * sparsity_loss(fast)
     assert (model.auxiliary is None) == (beta == 0)
     if beta:
-        slow = model.auxiliary(episode.slow).view(2, 3, 4, 4, 8)
+        slow = model.auxiliary(episode.slow).output.view(2, 3, 4, 4, 8)
         supports = (stream[:, :2].reshape(4, -1) for stream in (fast, slow))
         expected = (
             expected
@@ -57,10 +84,11 @@ def test_the_weights_combine_the_terms(alpha, beta, gamma):
 
 def test_gaitspikes_loss_is_snntorchs_count_loss():
     torch.manual_seed(0)
-    model, labels = GaitSpike(4, (16, 16), channels=(8,)), torch.tensor([0, 3, 1])
-    model.network.head.linear.weight.data *= 8
+    model, labels = Classification(GaitStack(channels=(8,))), torch.tensor([0, 3, 1])
+    model.build((12, 1, 16, 16), 4)
+    model.readout.head.linear.weight.data *= 8
     frames = torch.rand(3, 12, 1, 16, 16) < 0.3
-    spikes = model.network(frames).spikes
+    spikes = model.encoder(frames).output
     assert spikes.any()
     expected = snntorch.functional.ce_count_loss()(spikes.transpose(0, 1), labels)
     assert model.training_step(Clips(frames, labels, labels, labels, {})).item() == pytest.approx(

@@ -6,9 +6,9 @@ from hypothesis import strategies as st
 
 from datamodules.batches import NONE, EpisodeProtocol
 from lightning_modules import metrics
-from lightning_modules.classifier import decide
 from lightning_modules.gallery import gallery_scores
 from lightning_modules.metrics import ClipCollector, clip_accuracy, draw_episodes, episode_accuracy
+from lightning_modules.readouts import SpikeCounts
 
 LABELS = torch.tensor([4, 7, 9, 12]).repeat(7)
 PROTOCOL = EpisodeProtocol(n_way=3, shots=(1, 5), n_query=4, episodes=20)
@@ -51,7 +51,7 @@ def test_most_spikes_win_then_the_earliest_and_silence_never():
         [[1, 0, 1], [1, 0, 1]],
         [[0, 0, 0], [0, 0, 0]],
     ]
-    predictions = decide(torch.tensor(trains).float().transpose(1, 2))
+    predictions = SpikeCounts().decide(torch.tensor(trains).float().transpose(1, 2))
     assert predictions.tolist() == [1, 1, NONE, NONE]
     accuracy = clip_accuracy(predictions, torch.tensor([1, 0, 0, 0]), 2)
     assert (accuracy.mean, accuracy.confusion.tolist()) == (0.25, [[0, 1, 2], [0, 1, 0]])

@@ -9,12 +9,14 @@ import scipy.ndimage
 import torch
 
 from datamodules.batches import Clips
-from lightning_modules.losses import pair_loss
-from lightning_modules.networks.motion import MotionNetwork
+from lightning_modules.classification import Classification
+from lightning_modules.losses import RateCrossEntropy, SynapticEnergy
+from lightning_modules.networks import NormedStack
+from lightning_modules.readouts import Harmonics
 from lightning_modules.spiking.block import SpikingConv
 from lightning_modules.spiking.neurons import NEURONS, Pool
 from lightning_modules.spiking.operations import synaptic_operations
-from lightning_modules.tuned_identity import TunedIdentity
+from tests.models.test_losses import pair_loss
 
 
 def test_pair_loss_on_two_pairs():
@@ -27,13 +29,13 @@ def test_pair_loss_on_two_pairs():
 
 def test_the_embedding_is_a_weighted_blurred_cosine_transform():
     torch.manual_seed(0)
-    network = MotionNetwork(8, [8], NEURONS["lif"], harmonics=3, blur=0.5)
-    network.readout_logits.data.normal_(0, 0.02)
+    network = torch.nn.Sequential(NormedStack(8, [8]), Harmonics(harmonics=3, blur=0.5))
+    network[1].logits.data.normal_(0, 0.02)
     frames = torch.poisson(torch.full((2, 7, 8, 10, 12), 1.0))
-    waves = scipy.fft.dct(
-        network.blocks(frames).movedim(2, -1).detach().numpy(), axis=1, norm="ortho"
-    )[:, :3]
-    weights = np.exp(50 * network.readout_logits.detach().numpy()).repeat(3, 1)
+    waves = scipy.fft.dct(network[0](frames).movedim(2, -1).detach().numpy(), axis=1, norm="ortho")[
+        :, :3
+    ]
+    weights = np.exp(50 * network[1].logits.detach().numpy()).repeat(3, 1)
     maps = waves * weights[:, None, :, None]
     for axis in (2, 3):
         maps = scipy.ndimage.convolve1d(maps, [0.5, 1, 0.5], axis, mode="constant")
@@ -43,7 +45,7 @@ def test_the_embedding_is_a_weighted_blurred_cosine_transform():
 
 @pytest.mark.parametrize("steps", [1, 2, 9])
 def test_silence_embeds_as_zero_with_a_tame_gradient(steps):
-    network = MotionNetwork(8, [8], NEURONS["lif"], harmonics=3, blur=0.5)
+    network = torch.nn.Sequential(NormedStack(8, [8]), Harmonics(harmonics=3, blur=0.5))
     embeddings = network(torch.zeros(4, steps, 8, 64, 64))
     assert embeddings.shape == (4, 3, 8, 16, 8)
     assert not embeddings.any()
@@ -61,13 +63,15 @@ def test_a_spikes_gradient_is_the_synapses_that_it_reaches():
 def test_the_energy_loss_quietens_the_network():
     def spikes_after_training(energy_weight):
         torch.manual_seed(0)
-        model = TunedIdentity(2, (16, 16), channels=(8, 8), energy_weight=energy_weight)
+        terms = {"rates": RateCrossEntropy(), "energy": SynapticEnergy(energy_weight)}
+        model = Classification(NormedStack(1, (8, 8)), losses=terms)
+        model.build((4, 1, 16, 16), 2)
         frames, labels = torch.poisson(torch.full((4, 4, 1, 16, 16), 0.5)), torch.arange(4) % 2
         optimizer = torch.optim.Adam(model.parameters(), 0.01)
         for _ in range(30):
             optimizer.zero_grad()
             model.training_step(Clips(frames, labels, None, None, {})).backward()
             optimizer.step()
-        return model.network.blocks[0](frames).sum()
+        return model.encoder.network.blocks[0](frames).sum()
 
     assert spikes_after_training(1000) < spikes_after_training(0) / 2

@@ -8,11 +8,9 @@ from triton.backends.compiler import GPUTarget
 from triton.compiler import ASTSource
 from triton.runtime.jit import mangle_type
 
-from lightning_modules.networks.gait import GaitNetwork
-from lightning_modules.networks.gesture import GestureNetwork
+from benchmarks.papers import gait_encoder, gesture_encoder
 from lightning_modules.spiking import backends, self_check
 from lightning_modules.spiking.gpu import backend
-from lightning_modules.spiking.neurons import NEURONS
 
 
 def compile_instead(kernel, grid, *arguments, **constants):
@@ -48,8 +46,10 @@ if __name__ == "__main__":
         (torch.float16, "liaf"),
     ):
         backend.compute_dtype = lambda device, dtype=dtype: dtype
-        GestureNetwork([64, 64], NEURONS[neuron])(torch.zeros(2, 2, 2, 16, 16)).sum().backward()
+        gesture_encoder([64, 64], neuron=neuron)(
+            torch.zeros(2, 2, 2, 16, 16)
+        ).output.sum().backward()
         if dtype != torch.float16:
-            GaitNetwork((14, 18), [16, 32], 20, NEURONS["gaitspike"])(
+            gait_encoder((14, 18), [16, 32], 20)(
                 torch.zeros(2, 2, 1, 18, 14)
-            ).spikes.sum().backward()
+            ).output.sum().backward()

@@ -5,8 +5,7 @@ import pytest
 import snntorch
 import torch
 
-from lightning_modules.networks.gait import GaitNetwork
-from lightning_modules.networks.gesture import GestureNetwork
+from benchmarks.papers import gait_encoder, gesture_encoder
 from lightning_modules.spiking.block import SpikingConv
 from lightning_modules.spiking.neurons import NEURONS, Pool
 
@@ -20,23 +19,23 @@ def frames(clips, steps, channels=2):
 def test_a_b_a_gives_a_twice(backend):
     torch.manual_seed(0)
     network, a, b = (
-        GaitNetwork((21, 18), [8, 8], 3, NEURONS["gaitspike"], backend=backend),
+        gait_encoder((21, 18), [8, 8], 3, backend=backend),
         frames(2, 5, 1),
         frames(3, 7, 1),
     )
-    first = network(a).features
+    first = network(a).activity
     network(b)
     assert first.any()
-    assert torch.equal(network(a).features, first)
+    assert torch.equal(network(a).activity, first)
 
 
 def test_a_tested_clip_does_not_depend_on_its_batch(backend):
     torch.manual_seed(0)
-    network, batch = GestureNetwork([8, 8], NEURONS["lif"], backend), frames(4, 5)
+    network, batch = gesture_encoder([8, 8], neuron="lif", backend=backend), frames(4, 5)
     network(batch)
-    together = network.eval()(batch)
+    together = network.eval()(batch).output
     assert together.any()
-    assert torch.equal(network(batch[2:3]), together[2:3])
+    assert torch.equal(network(batch[2:3]).output, together[2:3])
 
 
 def test_dropped_models_free_their_memory_at_once(backend):
@@ -44,8 +43,8 @@ def test_dropped_models_free_their_memory_at_once(backend):
     gc.disable()
     try:
         for _ in range(50):
-            network = GestureNetwork([8], NEURONS["plif"], backend)
-            output = network(frames(1, 2))
+            network = gesture_encoder([8], neuron="plif", backend=backend)
+            output = network(frames(1, 2)).output
             references += [
                 weakref.ref(network),
                 weakref.ref(output),

@@ -1,43 +1,58 @@
-"""Classification by the spike counts of one output neuron for each class."""
+"""Supervised classification, of gestures or of people."""
 
-from typing import Any
+from typing import Any, cast
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
 from datamodules.batches import NONE, Clips
-from lightning_modules.base import Scores, SpikingModule, Stage
+from datamodules.errors import require
+from lightning_modules.encoder import FrameShape
 from lightning_modules.gallery import gallery_scores
-from lightning_modules.metrics import Rows, clip_accuracy, sole_best
-from lightning_modules.networks.classifier import SpikingClassifier
+from lightning_modules.losses import ClipOutputs, CountCrossEntropy, Loss
+from lightning_modules.metrics import Rows, clip_accuracy
+from lightning_modules.readouts import ClassReadout, Readout, SpikeCounts
+from lightning_modules.task import Scores, Stage, Task
 
 
-class SpikeCountModule(SpikingModule):
-    """Trains with cross-entropy on the spike counts (Tao et al., Eqs. 9-10)."""
+class Classification(Task):
+    """Trains one output for each class. Those that training never saw are matched to a gallery."""
 
-    network: SpikingClassifier
+    gives = ClipOutputs
+
+    def default_readout(self) -> Readout:
+        return SpikeCounts()
+
+    def default_losses(self) -> dict[str, Loss]:
+        return {"counts": CountCrossEntropy()}
+
+    @property
+    def readout(self) -> ClassReadout:
+        return cast(ClassReadout, self.encoder.readout)
+
+    def build(self, frame_shape: FrameShape, n_classes: int) -> None:
+        require(
+            isinstance(self.readout, ClassReadout),
+            f"--model.readout: {type(self.readout).__name__} gives embeddings, not classes",
+        )
+        super().build(frame_shape, n_classes)
 
     def forward(self, frames: Tensor) -> Tensor:
-        """Each class's spike count, ``[B, classes]``."""
-        return self.network(frames).spikes.sum(1)
-
-    def embed(self, frames: Tensor) -> Tensor:
-        return self.network(frames).embeddings
+        """Each class's logit, such as its spike count, ``[B, classes]``."""
+        return self.encoder(frames).output.sum(1)
 
     def training_step(self, clips: Clips) -> Tensor:
-        spikes = self.network(clips.frames).spikes
-        loss = F.cross_entropy(spikes.sum(1), clips.labels)
-        self.log_training(
-            {"loss": loss, "acc": (decide(spikes.detach()) == clips.labels).float().mean()}
-        )
-        return loss
+        (activity, evidence), operations = self.encode(clips.frames)
+        hits = self.readout.decide(evidence.detach()) == clips.labels
+        outputs = ClipOutputs(activity, operations, evidence, clips.labels, self.readout)
+        return self.loss_of(outputs, hits.float().mean())
 
     def observe(self, clips: Clips) -> Rows:
-        answer = self.network(clips.frames)
-        rows = {"counts": answer.spikes.sum(1), "predictions": decide(answer.spikes)}
+        activity, evidence = self.encoder(clips.frames)
+        rows = {"counts": evidence.sum(1), "predictions": self.readout.decide(evidence)}
         if len(self.data.classes) > self.data.n_classes:
-            rows["embeddings"] = answer.embeddings
+            rows["embeddings"] = self.readout.embedding(activity, evidence)
         unknown = torch.full_like(clips.labels, NONE)
         groups = {name: clips.groups.get(name, unknown) for name in ("condition", "view")}
         return rows | groups | {"labels": clips.labels, "gallery": clips.gallery}
@@ -73,22 +88,12 @@ class SpikeCountModule(SpikingModule):
         return Scores(metrics, findings)
 
     def predict_step(self, clips: Clips) -> Rows:
-        spikes = self.network(clips.frames).spikes
+        evidence = self.encoder(clips.frames).output
         return {
             "indices": clips.indices,
-            "predictions": decide(spikes),
-            "scores": spikes.sum(1).softmax(1).amax(1),
+            "predictions": self.readout.decide(evidence),
+            "scores": evidence.sum(1).softmax(1).amax(1),
         }
-
-
-def decide(spikes: Tensor) -> Tensor:
-    """The class with most of the ``[B, T, classes]`` spikes, or among those the earliest.
-
-    Silence, or a tie in both, gives `NONE`.
-    """
-    steps = spikes.size(1)
-    earliness = torch.arange(steps, 0, -1, device=spikes.device) / (steps * (steps + 1))
-    return sole_best(spikes.sum(1) + (spikes * earliness[:, None]).sum(1))
 
 
 def _by_condition_and_view(rows: Rows, groups: dict[str, list[str]]) -> dict[str, float]:

@@ -1,14 +1,13 @@
-"""Our own embedding network, for gestures as directions of motion."""
+"""Readouts that give an embedding."""
 
 import math
-from collections.abc import Sequence
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from lightning_modules.networks.stack import normed_stack
-from lightning_modules.spiking import Backend, Neuron
+from datamodules.errors import require, require_positive
+from lightning_modules.readouts.base import Readout, mean_over_time
 
 GRID = (8, 16)  # the most rows and columns of an embedding
 FIRST_FALLOFF = 0.45  # of the harmonics' log weights, before training
@@ -17,8 +16,15 @@ WEIGHT_PACE = 50.0
 LEAST_NORM = 0.1  # a silent clip stays at zero, without a huge gradient
 
 
-class MotionNetwork(nn.Module):
-    """Spiking blocks, whose spikes are summed under slow cosines of time, and blurred in space.
+class MeanOverTime(Readout):
+    """The mean activity (Jing et al., Section 3.2)."""
+
+    def forward(self, activity: Tensor) -> Tensor:
+        return mean_over_time(activity)
+
+
+class Harmonics(Readout):
+    """The activity summed under slow cosines of time, blurred in space, and of length 1.
 
     The first cosine is the plain mean, and the others keep the order of motion. Each has a learnt
     weight in each half of the frame, because what helps depends on the data. Order tells one-off
@@ -28,37 +34,43 @@ class MotionNetwork(nn.Module):
 
     weights_are_free = True  # they only scale sums of spikes, and summing is free in the energy
 
-    def __init__(
-        self,
-        in_channels: int,
-        channels: Sequence[int],
-        neuron: Neuron,
-        harmonics: int,
-        blur: float,
-        backend: Backend = "auto",
-    ) -> None:
+    def __init__(self, harmonics: int = 3, blur: float = 0.5) -> None:
+        """Choose the embedding's detail.
+
+        Args:
+            harmonics: Cosines of time. At 1 it is a mean, which has no order.
+            blur: The share of its neighbours' spikes that each cell of the embedding takes.
+        """
         super().__init__()
-        self.blocks = normed_stack([in_channels, *channels], neuron, backend)
+        require_positive("model", harmonics=harmonics)
+        require(0 <= blur <= 1, f"--model.blur must be from 0 to 1, not {blur}")
+        self.harmonics, self.blur = harmonics, blur
         falloff = -FIRST_FALLOFF / WEIGHT_PACE * torch.arange(harmonics)
-        self.readout_logits = nn.Parameter(falloff[:, None].repeat(1, 2))
-        self.blur = blur
+        self.logits = nn.Parameter(falloff[:, None].repeat(1, 2))
 
-    def readout_weights(self) -> Tensor:
+    def build(self, network: nn.Module, step_shape: torch.Size, n_classes: int) -> None:
+        require(
+            len(step_shape) == 3,
+            f"Harmonics needs activity of [B, T, C, H, W], not of {len(step_shape) + 2} axes; "
+            "try --model.readout MeanOverTime",
+        )
+
+    def weights(self) -> Tensor:
         """``[harmonics, halves]``, with a sum of 1."""
-        return (WEIGHT_PACE * self.readout_logits).flatten().softmax(0).view(-1, 2)
+        return (WEIGHT_PACE * self.logits).flatten().softmax(0).view(-1, 2)
 
-    def forward(self, frames: Tensor) -> Tensor:
-        """Embeddings of length 1, ``[B, harmonics, H, W, C]``."""
-        spikes = self.blocks(frames).movedim(2, -1).float()
+    def forward(self, activity: Tensor) -> Tensor:
+        """``[B, harmonics, H, W, C]``."""
+        spikes = activity.movedim(2, -1).float()
         (_, steps, height, width, _), device = spikes.shape, spikes.device
         with torch.autocast(device.type, enabled=False):
-            sums = _cosines(len(self.readout_logits), steps, device) @ spikes.flatten(2)
+            sums = _cosines(len(self.logits), steps, device) @ spikes.flatten(2)
             rows, columns = (
                 self._spread(height, GRID[0], device),
                 self._spread(width, GRID[1], device),
             )
             halves = 2 * torch.arange(width, device=device) // width
-            weighted = self.readout_weights()[:, None, None, halves] * columns
+            weighted = self.weights()[:, None, None, halves] * columns
             maps = weighted @ (rows @ sums.unflatten(2, (height, -1))).unflatten(3, (width, -1))
             return F.normalize(maps.flatten(1), eps=LEAST_NORM).view_as(maps)
 

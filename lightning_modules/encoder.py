@@ -1,0 +1,80 @@
+"""A network and its readout: all that runs at inference. It needs no Lightning."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+from datamodules.errors import InputError, require
+from lightning_modules.readouts import Readout
+
+FrameShape = tuple[int, int, int, int]  # T, C, H, W
+
+
+class Encoding(NamedTuple):
+    activity: Tensor  # the network's, [B, T, ...]
+    output: Tensor  # the readout's
+
+
+class Encoder(nn.Module):
+    """Takes frames ``[B, T, C, H, W]``. Every call starts from rest."""
+
+    def __init__(self, network: nn.Module, readout: Readout) -> None:
+        super().__init__()
+        self.network, self.readout = network, readout
+        # snnTorch's neurons keep their membranes from one call to the next.
+        self._stateful: list[Any] = [
+            each for each in network.modules() if hasattr(each, "reset_mem")
+        ]
+
+    def build(self, frame_shape: FrameShape, n_classes: int) -> "Encoder":
+        """Try the network on blank frames, and fit the readout to what it gives."""
+        name, clips = type(self.network).__name__, 3 if frame_shape[0] == 2 else 2
+        device = next(self.parameters(), torch.empty(0)).device
+        frames = torch.zeros(clips, *frame_shape, device=device)
+        try:
+            with evaluating(self):
+                activity = self.activity(frames)
+        except (RuntimeError, ValueError, TypeError) as error:
+            raise InputError(
+                f"{name} cannot take frames of [B, T, C, H, W] = {list(frames.shape)} "
+                f"(see --data.preprocessing.frame_size): {' '.join(str(error).split())[:200]}"
+            ) from error
+        is_tensor = isinstance(activity, Tensor)
+        require(
+            is_tensor and activity.dim() >= 3 and len(activity) == clips,
+            f"{name} must give one tensor of activity, [B, T, ...], but for {clips} clips it gave "
+            f"{list(activity.shape) if is_tensor else 'a ' + type(activity).__name__}",
+        )
+        self.readout.build(self.network, activity.shape[2:], n_classes)
+        self.readout.to(device)
+        return self
+
+    def forward(self, frames: Tensor) -> Encoding:
+        activity = self.activity(frames)
+        return Encoding(activity, self.readout(activity))
+
+    def embed(self, frames: Tensor) -> Tensor:
+        """``[B, features]``."""
+        return self.readout.embedding(*self(frames))
+
+    def activity(self, frames: Tensor) -> Tensor:
+        for neurons in self._stateful:
+            neurons.reset_mem()
+        takes_any_dtype = getattr(self.network, "takes_any_dtype", False)
+        return self.network(frames if takes_any_dtype else frames.float())
+
+
+@contextmanager
+def evaluating(network: nn.Module) -> Iterator[None]:
+    """In eval mode and without gradients. Afterwards each layer is in its own mode again."""
+    modes = [(module, module.training) for module in network.modules()]
+    network.eval()
+    try:
+        with torch.no_grad():
+            yield
+    finally:
+        for module, training in modes:
+            module.training = training

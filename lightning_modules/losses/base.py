@@ -1,0 +1,76 @@
+"""What a loss term is, and what it sees of a training step."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+from torch import Tensor, nn
+
+from lightning_modules.readouts import ClassReadout
+
+
+@dataclass(frozen=True)
+class Outputs:
+    """What every task gives its loss terms.
+
+    Attributes:
+        activity: The network's, ``[B, T, ...]``.
+        operations: Each clip's synaptic operations, if a term ``needs_operations``.
+    """
+
+    activity: Tensor
+    operations: Tensor | None
+
+
+@dataclass(frozen=True)
+class ClipOutputs(Outputs):
+    """Of labelled clips. ``evidence`` is the readout's ``[B, T, classes]``."""
+
+    evidence: Tensor
+    labels: Tensor
+    readout: ClassReadout
+
+
+@dataclass(frozen=True)
+class EpisodeOutputs(Outputs):
+    """Of an episode.
+
+    Attributes:
+        embeddings: ``[n_way, n_shot + n_query, ..., C]``.
+        slow: The same from the auxiliary network, if a term ``needs_slow_stream``.
+    """
+
+    embeddings: Tensor
+    slow: Tensor | None
+    n_shot: int
+
+
+class Loss(nn.Module, ABC):
+    """One term. Any parameters of its own are trained too."""
+
+    takes: ClassVar[type[Outputs]] = Outputs
+    needs_operations: ClassVar[bool] = False
+    needs_slow_stream: ClassVar[bool] = False
+
+    def __init__(self, weight: float = 1.0) -> None:
+        """Weigh the term.
+
+        Args:
+            weight: Its factor in the loss.
+        """
+        super().__init__()
+        self.weight = weight
+
+    @abstractmethod
+    def forward(self, outputs: Any) -> Tensor:
+        """One number, from the kind of `Outputs` that the term ``takes``."""
+
+
+class SynapticEnergy(Loss):
+    """Millions of synaptic operations in a time step."""
+
+    needs_operations = True
+
+    def forward(self, outputs: Outputs) -> Tensor:
+        assert outputs.operations is not None
+        return outputs.operations.mean() / (1e6 * outputs.activity.size(1))

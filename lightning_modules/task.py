@@ -1,0 +1,192 @@
+"""What every task shares: its parts, its loss, and testing by collecting and then scoring."""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable
+from typing import Any, ClassVar, Literal, NamedTuple
+
+import torch
+from lightning import LightningModule
+from lightning.pytorch.utilities.types import OptimizerLRScheduler
+from torch import Tensor, nn
+from torch.optim import Optimizer
+from torch.optim.lr_scheduler import LRScheduler
+
+from datamodules.batches import Clips
+from datamodules.errors import require
+from lightning_modules import saving
+from lightning_modules.encoder import Encoder, Encoding, FrameShape
+from lightning_modules.losses import Loss, Outputs
+from lightning_modules.metrics import ClipCollector, Rows
+from lightning_modules.readouts import Readout
+from lightning_modules.schedules import stepping
+from lightning_modules.spiking import SynapticOperations
+
+Stage = Literal["val", "test"]
+MakeOptimizer = Callable[[Iterable[Any]], Optimizer]
+MakeScheduler = Callable[[Optimizer], LRScheduler]
+
+
+class Scores(NamedTuple):
+    """Numbers for metrics.json, and larger findings for the report."""
+
+    metrics: dict[str, float]
+    findings: dict[str, Any]
+
+
+class Task(LightningModule, ABC):
+    """How a network is trained and scored.
+
+    Attributes:
+        encoder: What runs at inference, and so what the callbacks measure.
+        results: The latest validation and test metrics, the callbacks' included, in full precision.
+        findings: The task's and the callbacks' JSON-ready material for the report.
+    """
+
+    gives: ClassVar[type[Outputs]]
+
+    def __init__(
+        self,
+        network: nn.Module,
+        readout: Readout | None = None,
+        losses: dict[str, Loss] | None = None,
+        optimizer: MakeOptimizer = torch.optim.Adam,
+        lr_scheduler: MakeScheduler | None = None,
+    ) -> None:
+        """Put the parts together.
+
+        Args:
+            network: Any module from frames [B, T, C, H, W] to activity [B, T, ...].
+            readout: Turns the activity into embeddings or classes. By default the paper's.
+            losses: The terms of the loss, by the names to log. By default a cross-entropy.
+            optimizer: Makes the optimiser from the parameters.
+            lr_scheduler: Makes the schedule from the optimiser. By default the rate is constant.
+        """
+        super().__init__()
+        self.encoder = Encoder(network, self.default_readout() if readout is None else readout)
+        self.losses = nn.ModuleDict(self.default_losses() if losses is None else losses)
+        self.make_optimizer, self.make_scheduler = optimizer, lr_scheduler
+        self.is_built = False
+        self.results: dict[str, float] = {}
+        self.findings: dict[str, Any] = {}
+        self._collector = ClipCollector()
+        self._step_values: dict[str, list[Tensor]] = {}
+        require(self.terms, "--model.losses needs at least one term")
+        for name, term in self.terms.items():
+            require(
+                issubclass(self.gives, term.takes),
+                f"the loss {name} ({type(term).__name__}) is not for {type(self).__name__}",
+            )
+            require(
+                0 <= term.weight < math.inf,
+                f"--model.losses.{name}.weight must be 0 or more, not {term.weight}",
+            )
+
+    @abstractmethod
+    def default_readout(self) -> Readout: ...
+
+    @abstractmethod
+    def default_losses(self) -> dict[str, Loss]: ...
+
+    @property
+    def terms(self) -> dict[str, Any]:
+        """The loss terms that are worked out."""
+        return dict(self.losses.items())
+
+    def build(self, frame_shape: FrameShape, n_classes: int) -> None:
+        """Make the layers that depend on the data."""
+        self.encoder.build(frame_shape, n_classes)
+        self.is_built = True
+
+    def setup(self, stage: str) -> None:
+        if not self.is_built:
+            self.build((self.data.time_bins, *self.data.frame_shape), self.data.n_classes)
+            saving.warn_if_not_rebuildable(self.encoder, self.data)
+
+    def embed(self, frames: Tensor) -> Tensor:
+        """``[B, features]``, by which clips of classes that training never saw are compared."""
+        return self.encoder.embed(frames)
+
+    def encode(self, frames: Tensor) -> tuple[Encoding, Tensor | None]:
+        """A training batch's encoding, and its synaptic operations if a term needs them."""
+        if not any(term.needs_operations for term in self.terms.values()):
+            return self.encoder(frames), None
+        with SynapticOperations(self.encoder) as operations:
+            return self.encoder(frames), operations.total
+
+    def loss_of(self, outputs: Outputs, accuracy: Tensor) -> Tensor:
+        """The weighted sum of the terms, each of which is logged."""
+        terms = self.terms
+        values = {name: term(outputs) for name, term in terms.items()}
+        first, *others = (
+            value if terms[name].weight == 1 else terms[name].weight * value
+            for name, value in values.items()
+        )
+        loss: Tensor = sum(others, first)
+        self.log_training({"loss": loss, "acc": accuracy, **(values if others else {})})
+        return loss
+
+    @abstractmethod
+    def observe(self, clips: Clips) -> Rows:
+        """What `score` needs to know of each clip."""
+
+    @abstractmethod
+    def score(self, rows: Rows, stage: Stage) -> Scores:
+        """Score a whole split. Validation must give ``acc``, which chooses the checkpoint."""
+
+    @property
+    def data(self) -> Any:
+        return self.trainer.datamodule  # type: ignore[attr-defined]
+
+    def report(self, metrics: dict[str, float]) -> None:
+        """Log figures on which all ranks already agree."""
+        self.results |= metrics
+        for name, value in metrics.items():
+            self.log(name, value, prog_bar=name == "val/acc", sync_dist=True, reduce_fx="max")
+
+    def log_training(self, values: dict[str, Tensor]) -> None:
+        """Keep a step's figures until the epoch ends: `log` is too slow for every step."""
+        for name, value in values.items():
+            self._step_values.setdefault(name, []).append(value.detach())
+
+    def on_train_epoch_end(self) -> None:
+        kept, self._step_values = self._step_values, {}
+        for name, values in kept.items():
+            mean = torch.stack(values).float().mean()
+            self.log(f"train/{name}", mean, prog_bar=name in ("loss", "acc"), sync_dist=True)
+
+    def validation_step(self, clips: Clips) -> None:
+        self._collector.add(clips.indices, self.observe(clips))
+
+    def test_step(self, clips: Clips) -> None:
+        self._collector.add(clips.indices, self.observe(clips))
+
+    def on_validation_epoch_end(self) -> None:
+        self._conclude("val")
+
+    def on_test_epoch_end(self) -> None:
+        self._conclude("test")
+
+    def _conclude(self, stage: Stage) -> None:
+        metrics, findings = self.score(self._collector.take(), stage)
+        self.report({f"{stage}/{name}": value for name, value in metrics.items()})
+        self.findings |= findings
+
+    def configure_optimizers(self) -> OptimizerLRScheduler:
+        optimizer = self.make_optimizer(self.parameters())
+        if self.make_scheduler is None:
+            return optimizer
+        scheduler = stepping(self.make_scheduler(optimizer), self.trainer)
+        return {"optimizer": optimizer, "lr_scheduler": scheduler}
+
+    def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        """Under a plain Trainer, describe the parts. The command line has saved its settings."""
+        if saving.KEY not in checkpoint:
+            training = {
+                "losses": dict(self.losses.items()),
+                "optimizer": self.make_optimizer,
+                "lr_scheduler": self.make_scheduler,
+            }
+            config = saving.described(type(self), self.encoder, training, self.data)
+            checkpoint[saving.KEY] = saving.own_part(config, self.data)
+            checkpoint[saving.KEY]["calibration"] = saving.calibration(self.encoder, self.data)
