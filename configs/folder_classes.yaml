@@ -1,6 +1,6 @@
 # Plain supervised gestures on your own <root>/[train|test/]<class>/<recording>.
 model:
-  class_path: lightning_modules.gesture.GestureClassifier
+  extends: methods/gesture_classes
 data:
   class_path: datamodules.folder.FolderClasses
   init_args:

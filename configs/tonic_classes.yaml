@@ -1,6 +1,6 @@
 # Plain supervised training on one of tonic's datasets: --data.dataset tonic.datasets.NMNIST
 model:
-  class_path: lightning_modules.gesture.GestureClassifier
+  extends: methods/gesture_classes
 data:
   class_path: datamodules.tonic_data.TonicClasses
   init_args:

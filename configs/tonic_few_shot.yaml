@@ -1,6 +1,6 @@
 # Jing et al.'s few-shot method on one of tonic's datasets: --data.dataset tonic.datasets.NMNIST
 model:
-  class_path: lightning_modules.few_shot.FewShotGestures
+  extends: methods/fast_slow
 data:
   class_path: datamodules.tonic_data.TonicFewShot
   init_args:
