@@ -16,7 +16,7 @@ from lightning import LightningDataModule
 from torch.utils.data import DataLoader
 
 from datamodules.batches import NONE
-from datamodules.catalogue import Entry, Split, Splits, known_classes, labels_of
+from datamodules.catalogue import Entry, Split, Splits, as_spelt, labels_of
 from datamodules.clip_set import ClipSet, View
 from datamodules.errors import InputError, listed, require, require_positive
 from datamodules.events.files import natural_order
@@ -26,6 +26,14 @@ from datamodules.events.recording import Recording, Size, assume_sensor
 from datamodules.events.sources import Source, digest
 from datamodules.loading import make_loader
 from datamodules.part_option import PartOption
+from datamodules.people import (
+    Folds,
+    fold_of_clips,
+    fold_of_people,
+    person_pattern,
+    with_people,
+    with_test,
+)
 from datamodules.pipeline.listed import flattened, listed_steps, spec_of
 from datamodules.preprocessing import Preprocessing, commonest
 from datamodules.record import TrainingRecord
@@ -54,6 +62,13 @@ class EventDataModule(LightningDataModule, ABC):
     """Clips in a batch, on each device."""
     novel_classes: list[str] | None = None
     """Classes that training and validation never see."""
+    held_out_people: list[str] | None = None
+    """People who only test, in place of the dataset's own test split."""
+    folds: Folds | None = None
+    """Cross-validation over people or, if they are unknown, over each class's clips: a number of
+    folds, or each to leave out one person at a time."""
+    fold: int = 0
+    """Which of the folds tests, counted from 0."""
     val_fraction: float = 0.1
     """The share of training people, or else of each class, to validate on. At 0 the last
     checkpoint is tested."""
@@ -71,12 +86,28 @@ class EventDataModule(LightningDataModule, ABC):
         require(0 <= self.val_fraction < 1, "--data.val_fraction must be from 0 to under 1")
         require((self.num_workers or 0) >= 0, "--data.num_workers cannot be negative")
         require(self.keep_gib >= 0, "--data.keep_gib cannot be negative")
+        self._check_split_options()
         self._take_transforms()
         self.trained_classes: list[str] | None = None
         self.record = TrainingRecord()
         self.skipped: list[str] = []
         self._training_sensor: Size | None = None
         self._epochs_done = 0
+
+    def _check_split_options(self) -> None:
+        require(self.held_out_people != [], "--data.held_out_people must name someone, or be null")
+        require(
+            not (self.held_out_people and self.folds),
+            "--data.held_out_people and --data.folds both choose the test; give one of them",
+        )
+        require(self.folds is not None or not self.fold, "--data.fold needs --data.folds")
+        require(self.fold >= 0, "--data.fold cannot be negative")
+        if self.folds is not None and self.folds != "each":
+            require(self.folds >= 2, f"--data.folds must be each or at least 2, not {self.folds}")
+            require(
+                self.fold < self.folds,
+                f"--data.fold must be from 0 to {self.folds - 1}, not {self.fold}",
+            )
 
     def _take_transforms(self) -> None:
         self.transforms = list(flattened(self.transforms)) or self.preprocessing.listed
@@ -126,10 +157,22 @@ class EventDataModule(LightningDataModule, ABC):
             "classes": self.classes[: self.n_classes],
             "novel classes": self.classes[self.n_classes :],
             **sizes,
+            **self._describe_people(),
             "preprocessing": self.preprocessing.stages(),
             "training transforms": [step.name for step in self._train_steps],
             "skipped": self.skipped,
         }
+
+    def _describe_people(self) -> dict[str, Any]:
+        facts: dict[str, Any] = {}
+        if self.folds:
+            facts |= {"fold": self.fold, "folds": self.fold_count()}
+        if self.known_people:
+            train, val, test = (self._people_in(self.splits[name]) for name in self.splits)
+            seen = {*train, *val, *self.record.seen_people(self.entries, self.digests)}
+            facts |= {"train people": train, "val people": val, "test people": test}
+            facts["test people who also trained"] = [person for person in test if person in seen]
+        return facts
 
     def on_blank(self, source: Source) -> None:
         raise InputError(f"{source.name}: it holds no events")
@@ -188,12 +231,17 @@ class EventDataModule(LightningDataModule, ABC):
         ]
         if self.trained_classes is not None:
             self.record.refuse_relabelled(entries, self.digests)
+        new_people = self.new_people(entries)
+        entries = self._with_chosen_test(entries, new_people)
         dealt = self.split(entries)
         if not self.record.clips:
             self._warn_of_copies(dealt)
             return dealt
-        splits = self.record.restore(entries, dealt, self.digests)
+        splits = self.record.restore(entries, dealt, self.digests, by_person=bool(new_people))
         self.record.refuse_seen_people(splits["test"])
+        if new_people:
+            seen = self.record.seen_people(entries, self.digests)
+            self.record.refuse_seen_people([*dealt["test"], *splits["test"]], seen)
         if any(_sources(splits[split]) != _sources(dealt[split]) for split in splits):
             log.info("Clips that the checkpoint has met stay in the splits that they had then")
         require(
@@ -202,12 +250,49 @@ class EventDataModule(LightningDataModule, ABC):
         )
         return splits
 
+    @cached_property
+    def known_people(self) -> list[str]:
+        """Everyone in the data; nobody if people are unknown."""
+        return self._people_in(self._usable_entries)
+
+    def _people_in(self, entries: list[Entry]) -> list[str]:
+        people = (self.person_of(entry) for entry in entries if not entry.gallery)
+        return sorted({person for person in people if person is not None}, key=natural_order)
+
+    def fold_count(self) -> int:
+        """How many values --data.fold can take: 1 if there are no folds."""
+        self.new_people(self._usable_entries)  # refuses folds that the data cannot fill
+        return len(self.known_people) if self.folds == "each" else self.folds or 1
+
+    def new_people(self, entries: list[Entry]) -> list[str]:
+        """Those whom the options keep out of training, to test on."""
+        people = self._people_in(entries)
+        option = "held_out_people" if self.held_out_people else "folds each"
+        require(
+            people or not (self.held_out_people or self.folds == "each"),
+            f"--data.{option} needs to know who is in each clip; see --data.person_pattern",
+        )
+        if self.held_out_people:
+            return as_spelt(self.held_out_people, people, "held_out_people", "person")
+        if self.folds and people:
+            return fold_of_people(people, self.folds, self.fold, self.split_seed)
+        return []
+
+    def _with_chosen_test(self, entries: list[Entry], new_people: list[str]) -> list[Entry]:
+        if new_people:
+            return with_test(entries, [entry for entry in entries if entry.person in new_people])
+        if isinstance(self.folds, int):
+            return with_test(
+                entries, fold_of_clips(entries, self.folds, self.fold, self.split_seed)
+            )
+        return entries
+
     def seen_classes(self, entries: list[Entry]) -> set[str]:
         """Those of the labels that the weights have trained on, which cannot be novel."""
         return self.record.seen_classes(entries, self.digests) | set(self.trained_classes or ())
 
     def named_novel_classes(self, entries: list[Entry]) -> list[str]:
-        novel = known_classes(self.novel_classes or [], entries)
+        novel = as_spelt(self.novel_classes or [], labels_of(entries), "novel_classes", "class")
         seen = self.seen_classes(entries).intersection(novel)
         require(
             not seen, f"--data.novel_classes: the checkpoint was trained on {listed(sorted(seen))}"
@@ -427,6 +512,15 @@ class OnDisk(EventDataModule, ABC):
 
     root: str
     """The dataset's folder, which may be read-only."""
+    person_pattern: str | None = None
+    """A regular expression whose one group, in a clip's path from the root, is the person."""
+
+    @cached_property
+    def entries(self) -> list[Entry]:
+        if self.person_pattern is None:
+            return self.catalogue()
+        pattern = person_pattern(self.person_pattern)
+        return with_people(self.catalogue(), pattern, Path(self.root).expanduser())
 
     def origin(self) -> str:
         return str(Path(self.root).expanduser().resolve())

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field, replace
 from itertools import product
 
 from datamodules.base import OnDisk
-from datamodules.catalogue import Entry, walk_groups
+from datamodules.catalogue import Entry, Splits, labels_of, walk_groups
 from datamodules.classification import IdentityDataModule
 from datamodules.errors import require
 from datamodules.events import files
@@ -15,6 +15,7 @@ from datamodules.events.sources import FileSource, Source
 from datamodules.preprocessing import GaitPreprocessing
 
 TRAINING_WALKS = set(product(["nm"], range(1, 5)))
+LAST_TRAINING_SUBJECT = 74
 
 _ADVICE = (
     "; --data.root should hold CASIA-B's videos (001-nm-01-090.avi), its silhouettes "
@@ -66,3 +67,21 @@ class CasiaB(IdentityDataModule, OnDisk):
             if entry.label not in trained
         ]
         return [entry for entry in entries if entry.label in trained]
+
+
+@dataclass(kw_only=True, eq=False)
+class CasiaBUnseen(CasiaB):
+    """Subjects 001-074 train on all their walks. For the others, nm-01 to nm-04 are the gallery."""
+
+    def new_people(self, entries: list[Entry]) -> list[str]:
+        if self.novel_classes or self.held_out_people or self.folds:
+            return super().new_people(entries)
+        later = [label for label in labels_of(entries) if int(label) > LAST_TRAINING_SUBJECT]
+        require(later, f"{self.root} holds none of the subjects 075-124, who test")
+        return later
+
+    def split(self, entries: list[Entry]) -> Splits:
+        novel = self.named_novel_classes(entries)
+        return super().split(
+            [entry if entry.label in novel else replace(entry, split="train") for entry in entries]
+        )

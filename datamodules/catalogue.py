@@ -61,27 +61,19 @@ def shuffled(items: Sequence[Item], *seed: object) -> list[Item]:
     return [items[position] for position in sorted(range(len(items)), key=keys.__getitem__)]
 
 
-def known_classes(names: Iterable[str], entries: Sequence[Entry]) -> list[str]:
-    """``--data.novel_classes`` as the dataset spells them: in any case, and 7 for 007."""
-    labels = labels_of(entries)
-    chosen = []
-    for name in names:
-        matches = (
-            [name]
-            if name in labels
-            else [
-                label
-                for label in labels
-                if class_key(label).lstrip("0") == class_key(name).lstrip("0")
-            ]
-        )
+def as_spelt(names: Iterable[str], known: Sequence[str], option: str, noun: str) -> list[str]:
+    """An option's names as the dataset spells them: given in any case, and 7 for 007."""
+    chosen = set()
+    for name in map(str, names):
+        key = class_key(name).lstrip("0")
+        alike = [each for each in known if class_key(each).lstrip("0") == key]
+        matches = [name] if name in known else alike
         require(
             len(matches) == 1,
-            f"--data.novel_classes: there is no class {name!r}; "
-            f"the classes are {listed(labels, 20)}",
+            f"--data.{option}: there is no {noun} {name!r}; there are {listed(known, 20)}",
         )
-        chosen.append(matches[0])
-    return sorted(set(chosen), key=natural_order)
+        chosen.add(matches[0])
+    return sorted(chosen, key=natural_order)
 
 
 def hold_out(
@@ -92,9 +84,8 @@ def hold_out(
         return list(entries), []
     people = sorted({entry.person for entry in entries if entry.person is not None})
     if len(people) > 1:
-        chosen = shuffled(people, seed, split)[
-            : min(len(people) - 1, max(at_least, round(fraction * len(people))))
-        ]
+        count = min(len(people) - 1, max(at_least, round(fraction * len(people))))
+        chosen = _spared(shuffled(people, seed, split), entries, count)
         held = {entry for entry in entries if entry.person in chosen}
     else:
         held = set()
@@ -104,3 +95,13 @@ def hold_out(
     return [entry for entry in entries if entry not in held], [
         replace(entry, split=split) for entry in entries if entry in held
     ]
+
+
+def _spared(people: list[str], entries: Sequence[Entry], count: int) -> set[str]:
+    """The first ``count`` people, passing over the last performer of a class if others will do."""
+    performers = [{entry.person for entry in group} for group in by_label(entries).values()]
+    chosen: set[str] = set()
+    for person in people:
+        if len(chosen) < count and all(each - chosen - {person} for each in performers):
+            chosen.add(person)
+    return chosen or {people[0]}

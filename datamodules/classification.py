@@ -7,6 +7,7 @@ from datamodules.augmentation import Augmentation
 from datamodules.base import EventDataModule
 from datamodules.catalogue import Entry, Splits, hold_out, labels_of
 from datamodules.errors import listed, require
+from datamodules.people import people_of
 from datamodules.preprocessing import GaitPreprocessing
 from datamodules.sampling import ShuffledBatches
 
@@ -16,7 +17,7 @@ class ClassificationDataModule(EventDataModule, ABC):
     """Novel classes are tested apart: training clips as a gallery, test clips as probes."""
 
     test_fraction: float = 0.2
-    """The share of each class's clips to test on, if the dataset has no test split."""
+    """The share of people, or else of each class, to test on if nothing else chooses the test."""
     shortest_crop: float = 1.0
     """Train on random stretches of each clip, from this share of it to the whole."""
 
@@ -27,6 +28,19 @@ class ClassificationDataModule(EventDataModule, ABC):
             0 < self.test_fraction < 1,
             f"--data.test_fraction must be between 0 and 1, not {self.test_fraction}",
         )
+
+    def new_people(self, entries: list[Entry]) -> list[str]:
+        """Where people are known and nothing else chooses the test, whole people are drawn."""
+        if not self._draws_test(entries) or len(people_of(entries)) < 2:
+            return super().new_people(entries)
+        # Another draw, from people who have been added since, could test those who trained.
+        earlier = self.record.tested_people(entries, self.digests)
+        _, drawn = hold_out(entries, self.test_fraction, 1, "test", self.split_seed)
+        return sorted(earlier) or people_of(drawn)
+
+    def _draws_test(self, entries: list[Entry]) -> bool:
+        has_own = any(entry.split == "test" for entry in entries)
+        return not (has_own or self.held_out_people or self.folds)
 
     def split(self, entries: list[Entry]) -> Splits:
         novel = self.named_novel_classes(entries)
@@ -49,6 +63,11 @@ class ClassificationDataModule(EventDataModule, ABC):
 
     def check(self, stage: str) -> None:
         train, val, test = self.splits.values()
+        if stage == "fit" and self.trained_classes is None:
+            require(
+                self._draws_test(self.entries) or self.test_fraction == type(self).test_fraction,
+                "--data.test_fraction does nothing, since the data or an option names the test",
+            )
         if stage == "fit":
             trainable = labels_of(train)
             require(
@@ -95,6 +114,41 @@ class IdentityDataModule(ClassificationDataModule, ABC):
     time_bins: int = 128
     """T, the number of time steps. The model reads it from the batch."""
     augmentation: Augmentation = field(default_factory=Augmentation)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        require(
+            getattr(self, "person_pattern", None) is None,
+            "--data.person_pattern is for gestures: here each class is a person",
+        )
+        require(
+            not (self.novel_classes and (self.held_out_people or self.folds)),
+            "here the classes are people, so --data.novel_classes, --data.held_out_people and "
+            "--data.folds all choose who is new; give one of them",
+        )
+
+    def new_people(self, entries: list[Entry]) -> list[str]:
+        people = super().new_people(entries)
+        if self.folds:
+            most = len(labels_of(entries)) // 2
+            require(
+                self.folds != "each" and self.folds <= most,
+                f"telling people apart takes 2 in each fold, so --data.folds can be {most} at most",
+            )
+        return people
+
+    def named_novel_classes(self, entries: list[Entry]) -> list[str]:
+        """New people are novel classes: their training clips enrol them, and the others probe."""
+        people = self.new_people(entries)
+        seen = sorted(self.seen_classes(entries).intersection(people))
+        require(not seen, f"the checkpoint was trained on {listed(seen)}, who cannot be new to it")
+        return people or super().named_novel_classes(entries)
+
+    def _with_chosen_test(self, entries: list[Entry], new_people: list[str]) -> list[Entry]:
+        return entries
+
+    def _draws_test(self, entries: list[Entry]) -> bool:
+        return not any(entry.split == "test" for entry in entries)
 
     def check(self, stage: str) -> None:
         super().check(stage)

@@ -16,7 +16,7 @@ from datamodules.catalogue import (
     shuffled,
 )
 from datamodules.episodes import Episodes
-from datamodules.errors import require, require_positive
+from datamodules.errors import listed, require, require_positive
 from datamodules.preprocessing import GesturePreprocessing
 
 MIN_VAL_CLIPS = 2  # one to learn from and one to ask about
@@ -83,6 +83,8 @@ class FewShotDataModule(EventDataModule, ABC):
     def _novel_classes(self, entries: list[Entry]) -> list[str]:
         if self.novel_classes is not None:
             return self.named_novel_classes(entries)
+        if self.trained_classes is None:
+            entries = self._usable_entries  # in their own splits, so that all folds get the same
         unseen = set(labels_of(entries)) - self.seen_classes(entries)
         testable = labels_of(
             entry for entry in entries if entry.split in ("test", None) and entry.label in unseen
@@ -115,6 +117,8 @@ class FewShotDataModule(EventDataModule, ABC):
                 self.n_shot + self.n_query,
                 "--data.n_shot + --data.n_query",
             )
+            lost = sorted(set(labels_of(self.splits["val"])) - set(self.classes))
+            require(not lost, f"all clips of {listed(lost)} validate, and none is left to train on")
         wants_validation = self.val_fraction and not self.record.clips
         if stage != "test" and (wants_validation or self.splits["val"]):
             self._check("val", "base", 2, "n_way", MIN_VAL_CLIPS, "validation")
@@ -148,6 +152,8 @@ class FewShotDataModule(EventDataModule, ABC):
                 if held
                 else f"{len(group)} {split} clips"
             )
+            if split == "test" and (self.held_out_people or self.folds):
+                has += " in this fold" if self.folds else " by the held-out people"
             require(len(group) >= clips, f"class {label!r} has {has}, but {purpose} needs {clips}")
 
     def training_batches(self, seed: int, ranks: int) -> Episodes:

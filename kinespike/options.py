@@ -38,7 +38,7 @@ def _as_meant(argument: str) -> str:
         return argument
     if option == "--config":
         return f"{CONFIG}{find_config(value)}"
-    if option == "--data.novel_classes":
+    if option in ("--data.novel_classes", "--data.held_out_people"):
         return f"{name}={_names_as_text(value)}"
     if option == "--data.root":
         return _root_as_text(value)
