@@ -121,7 +121,8 @@ def _arguments(part: Any) -> dict[str, Any]:
         return dict(getattr(part, _REMEMBERED))
     arguments = {}
     for name, parameter in inspect.signature(type(part)).parameters.items():
-        if parameter.kind in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD):
+        is_open = parameter.kind in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD)
+        if is_open or name.startswith("_"):
             continue
         if not hasattr(part, name):
             if parameter.default is parameter.empty:

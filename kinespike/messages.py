@@ -46,7 +46,8 @@ def _unknown_option(text: str, path: list[str], option_names: Iterable[str]) -> 
     classes = re.findall(r"given class_path '(?:\w+\.)*(\w+)'", text)
     endings = {option.rsplit(".", 1)[-1]: option for option in option_names if option != name}
     similar = difflib.get_close_matches(name.rsplit(".", 1)[-1], endings, 1, 0.75)
-    subject = f"{classes[-1]} has" if classes else "there is"
+    is_theirs = classes and path[-1:] not in (["optimizer"], ["lr_scheduler"])
+    subject = f"{classes[-1]} has" if is_theirs else "there is"
     return f"{subject} no option --{name}" + "".join(
         f"; did you mean --{endings[near]}?" for near in similar
     )

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -24,10 +24,15 @@ class Encoder(nn.Module):
     def __init__(self, network: nn.Module, readout: Readout) -> None:
         super().__init__()
         self.network, self.readout = network, readout
-        # snnTorch's neurons keep their membranes from one call to the next.
-        self._stateful: list[Any] = [
-            each for each in network.modules() if hasattr(each, "reset_mem")
+        # snnTorch's neurons keep their state in buffers, which start empty and are never saved.
+        self._states = [
+            (module, name)
+            for module in network.modules()
+            if hasattr(module, "reset_mem")
+            for name, _ in module.named_buffers(recurse=False)
+            if name not in module.state_dict()
         ]
+        self._forget()
 
     def build(self, frame_shape: FrameShape, n_classes: int) -> "Encoder":
         """Try the network on blank frames, and fit the readout to what it gives."""
@@ -61,10 +66,16 @@ class Encoder(nn.Module):
         return self.readout.embedding(*self(frames))
 
     def activity(self, frames: Tensor) -> Tensor:
-        for neurons in self._stateful:
-            neurons.reset_mem()
         takes_any_dtype = getattr(self.network, "takes_any_dtype", False)
-        return self.network(frames if takes_any_dtype else frames.float())
+        try:
+            return self.network(frames if takes_any_dtype else frames.float())
+        finally:
+            self._forget()
+
+    def _forget(self) -> None:
+        """State that stayed would leak into the next clips, and be sent from rank to rank."""
+        for module, name in self._states:
+            setattr(module, name, module.get_buffer(name).new_zeros(0))
 
 
 @contextmanager

@@ -68,7 +68,8 @@ def _rebuilding_fault(encoder: Encoder, data: Any) -> str | None:
             activities = [each.activity(frames.to(_device(encoder))) for each in (encoder, twin)]
     except (InputError, RuntimeError) as error:
         return " ".join(str(error).split())[:200]
-    same = torch.allclose(activities[0], activities[1], atol=1e-5)
+    ours, theirs = activities
+    same = ours.shape == theirs.shape and torch.allclose(ours, theirs, atol=1e-5)
     return None if same else "built again from its attributes, the network gives other activity"
 
 

@@ -1,5 +1,9 @@
-"""The docs' ``bash`` and ``python`` blocks run, on tiny data and with training cut short."""
+"""The docs' ``bash`` and ``python`` blocks run, on tiny data and with training cut short.
 
+A block whose first line is a comment with a file's name is saved as that file.
+"""
+
+import importlib
 import re
 import shlex
 import shutil
@@ -17,10 +21,10 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 BRIEF = [
     "--trainer.max_epochs=1",
     "--trainer.limit_train_batches=2",
-    "--model.channels=[8,8]",
     "--report=false",
     "--trainer.enable_progress_bar=false",
 ]
+NARROW = "--model.channels=[8,8]"
 FEW_PEOPLE = {
     "demo_identity": ["--data.people=2", "--data.takes=2", "--data.test_takes=1"],
     "demo_few_shot": ["--data.people=6", "--data.test_people=6"],
@@ -28,7 +32,9 @@ FEW_PEOPLE = {
 
 
 def blocks(page):
-    return re.findall(r"```(bash|python)\n(.*?)```", page.read_text(encoding="utf-8"), re.DOTALL)
+    return re.findall(
+        r"```(bash|python|yaml)\n(.*?)```", page.read_text(encoding="utf-8"), re.DOTALL
+    )
 
 
 @pytest.fixture
@@ -50,8 +56,13 @@ def _the_docs_files(walkers, few_shot_run, monkeypatch):
 )
 def test_examples_run(page):
     for language, code in blocks(page):
+        if file := re.match(r"# (\w+\.(py|yaml))\n", code):
+            Path(file[1]).write_text(code, encoding="utf-8")
+            importlib.invalidate_caches()
+            continue
         if language == "python":
             exec(code, {"__name__": __name__})
+        if language != "bash":
             continue
         for program, *words in filter(
             None, (shlex.split(line, comments=True) for line in code.splitlines())
@@ -60,7 +71,7 @@ def test_examples_run(page):
                 trains = words[0] in ("fit", "sweep", "ablate")
                 call(
                     *words,
-                    *BRIEF * trains,
+                    *(BRIEF if page.name == "extending.md" else [*BRIEF, NARROW]) * trains,
                     *(option for word in words for option in FEW_PEOPLE.get(word, [])),
                 )
                 assert words[0] not in TRAINING_COMMANDS or all(

@@ -8,14 +8,21 @@ from lightning_modules.readouts.base import ClassReadout
 from lightning_modules.spiking import SpikingOutput
 from lightning_modules.spiking.block import SpikingBlock
 
+FIRST_BIAS = 0.5
+
 
 class SpikeCounts(ClassReadout):
-    """A neuron for each class, of the network's last kind if that is one of ours, or else LIF."""
+    """A neuron for each class, of the network's last kind if that is one of ours, or else IF."""
 
     def build(self, network: nn.Module, step_shape: torch.Size, n_classes: int) -> None:
         blocks = [module for module in network.modules() if isinstance(module, SpikingBlock)]
-        kind = (blocks[-1].neuron, blocks[-1].backend) if blocks else ()
-        self.head = SpikingOutput(step_shape.numel(), n_classes, *kind)
+        if blocks:
+            last = blocks[-1]
+            self.head = SpikingOutput(step_shape.numel(), n_classes, last.neuron, last.backend)
+        else:
+            # Whatever the scale of the activity, these fire from the start, and so learn at once.
+            self.head = SpikingOutput(step_shape.numel(), n_classes, "if")
+            nn.init.constant_(self.head.linear.bias, FIRST_BIAS)
 
     def forward(self, activity: Tensor) -> Tensor:
         return self.head(activity).float()
