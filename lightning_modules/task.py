@@ -50,7 +50,7 @@ class Task(LightningModule, ABC):
         network: nn.Module,
         readout: Readout | None = None,
         losses: dict[str, Loss] | None = None,
-        optimizer: MakeOptimizer = torch.optim.Adam,
+        optimizer: MakeOptimizer | None = None,
         lr_scheduler: MakeScheduler | None = None,
     ) -> None:
         """Put the parts together.
@@ -59,13 +59,13 @@ class Task(LightningModule, ABC):
             network: Any module from frames [B, T, C, H, W] to activity [B, T, ...].
             readout: Turns the activity into embeddings or classes. By default the paper's.
             losses: The terms of the loss, by the names to log. By default a cross-entropy.
-            optimizer: Makes the optimiser from the parameters.
+            optimizer: Makes the optimiser from the parameters. By default Adam.
             lr_scheduler: Makes the schedule from the optimiser. By default the rate is constant.
         """
         super().__init__()
         self.encoder = Encoder(network, self.default_readout() if readout is None else readout)
         self.losses = nn.ModuleDict(self.default_losses() if losses is None else losses)
-        self.make_optimizer, self.make_scheduler = optimizer, lr_scheduler
+        self.make_optimizer, self.make_scheduler = optimizer or torch.optim.Adam, lr_scheduler
         self.is_built = False
         self.results: dict[str, float] = {}
         self.findings: dict[str, Any] = {}
