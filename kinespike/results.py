@@ -9,13 +9,17 @@ from lightning import Trainer
 from datamodules.atomic import replacing, write_text
 from datamodules.base import EventDataModule
 from datamodules.batches import NONE
-from datamodules.errors import printable
+from datamodules.errors import listed, printable
+from kinespike.clip_table import write_clip_table
+from kinespike.cost import measure_cost
+from kinespike.report.accuracy import summary_table
+from kinespike.report.cost import cost_table
 from kinespike.report.page import write_page
-from kinespike.report.run import run_parts, summary_table
-from kinespike.report.tables import as_csv, print_table
+from kinespike.report.parts import Chart, Part, Table, file_name
+from kinespike.report.tables import as_csv, as_latex, print_table
 from kinespike.runs import Run
 from kinespike.tracking import flatten, run_loggers
-from lightning_modules.metrics import ClipCollector, Rows
+from lightning_modules.scoring.collecting import ClipCollector, Rows
 from lightning_modules.task import Task
 
 
@@ -42,23 +46,33 @@ def write_results(
             as_csv(list(columns), list(zip(*columns.values(), strict=True))),
         )
 
-    parts = (
-        run_parts(
-            model.results,
-            model.findings,
-            history,
-            description,
-            data.clips("test"),
-            flatten(run.config()),
-        )
-        if draw
-        else []
-    )
+    cost = {}
+    if model.tested is not None:
+        write_clip_table(run, model.tested, data)
+        cost = measure_cost(model, data, trainer.strategy.root_device)
+        write_text(run.cost_path, json.dumps(cost, indent=2) + "\n")
+
+    parts: list[Part] = []
     if draw:
+        from kinespike.report.run import run_parts  # Matplotlib is slow to import
+
+        parts = run_parts(model, data, history, cost, flatten(run.config()))
         write_page(run.report, run.folder.name, _subtitle(model, data, description), parts)
+        _write_for_papers(run, parts)
     for logger in run_loggers(trainer):
         logger.conclude(run, model.results, parts)
     run.finish(model.results)
+
+
+def _write_for_papers(run: Run, parts: list[Part]) -> None:
+    """Tables of figures as LaTeX, and charts as PDF."""
+    tables = [part for part in parts if isinstance(part, Table) and part.has_figures()]
+    write_text(run.folder / "tables.tex", "\n".join(map(as_latex, tables)))
+    (run.folder / "charts").mkdir(exist_ok=True)
+    for part in parts:
+        if isinstance(part, Chart):
+            with replacing(run.folder / "charts" / f"{file_name(part)}.pdf") as file:
+                file.write(part.pdf())
 
 
 def _subtitle(model: Task, data: EventDataModule, description: dict[str, Any]) -> str:
@@ -97,17 +111,15 @@ def write_predictions(
 
 
 def print_summary(run: Run) -> None:
-    if (table := summary_table(run.metrics())).rows:
-        description = run.data()
-        novel = (
-            f"Novel classes: {', '.join(description['novel classes'])}."
-            if description["novel classes"]
-            else ""
-        )
-        print_table(
-            table._replace(
-                title="Results on simulated data" if description.get("simulated") else "Results",
-                note=novel,
-            )
-        )
-        print(printable(run.report if run.report.exists() else run.folder))
+    metrics = run.metrics()
+    if not (table := summary_table(metrics)).rows:
+        return
+    description = run.data()
+    if description.get("simulated"):
+        table = table._replace(title="Results on simulated data")
+    if novel := description["novel classes"]:
+        table = table._replace(note=f"{table.note}\nNovel classes: {listed(novel, 20)}.")
+    print_table(table)
+    if (costs := cost_table(metrics, run.cost())).rows:
+        print_table(costs)
+    print(printable(run.report if run.report.exists() else run.folder))

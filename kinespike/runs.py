@@ -22,6 +22,7 @@ MARKER = ".kinespike"
 OUTPUTS = (
     "config.yaml", "metrics.json", "data.json", "history.csv", "energy.csv", "report.html",
     "predictions.csv", "embeddings.npz", "checkpoints/best.ckpt", "checkpoints/last.ckpt",
+    "clips.csv", "cost.json", "tables.tex", "charts",
 )  # fmt: skip
 
 
@@ -102,6 +103,10 @@ class Run:
         return self.folder / "report.html"
 
     @property
+    def cost_path(self) -> Path:
+        return self.folder / "cost.json"
+
+    @property
     def finished(self) -> bool:
         return (self.folder / "metrics.json").exists()
 
@@ -116,6 +121,10 @@ class Run:
     def data(self) -> dict[str, Any]:
         """The classes, the splits' sizes, and what was skipped."""
         return dict(json.loads((self.folder / "data.json").read_text()))
+
+    def cost(self) -> dict[str, Any]:
+        """The work around the network, if the run has tested."""
+        return dict(json.loads(self.cost_path.read_text())) if self.cost_path.exists() else {}
 
     def hold(self) -> FileLock:
         """Keep other jobs out, for as long as the lock is held and this process lives."""

@@ -11,7 +11,7 @@ from lightning.pytorch.loggers import WandbLogger
 from datamodules.atomic import write_text
 from datamodules.errors import InputError
 from kinespike.internals import place_wandb_run
-from kinespike.report.parts import Chart, Part, Table
+from kinespike.report.parts import Chart, Part, Table, file_name
 from kinespike.runs import Run
 
 
@@ -67,11 +67,10 @@ class RunLogger(WandbLogger):
         from PIL import Image
 
         for part in parts:
-            key = f"report/{part.title.lower().replace(' ', '_')}"
+            key = f"report/{file_name(part)}"
             if isinstance(part, Table):
-                self.experiment.log(
-                    {key: wandb.Table(list(part.header), [list(row) for row in part.rows])}
-                )
+                rows = [[str(cell) for cell in row] for row in part.rows]  # one type a column
+                self.experiment.log({key: wandb.Table(list(part.header), rows)})
             elif isinstance(part, Chart) and not part.private:
                 self.experiment.log({key: wandb.Image(Image.open(part.png()))})
         self.experiment.summary.update(metrics)

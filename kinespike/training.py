@@ -5,6 +5,7 @@ import logging
 import warnings
 from collections.abc import Sequence
 from contextlib import ExitStack
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -33,6 +34,7 @@ from kinespike.recorder import Recorder
 from kinespike.runs import Run, new_folder
 from kinespike.stopping import Stopped
 from lightning_modules import saving
+from lightning_modules.calibration import Calibration
 from lightning_modules.few_shot import FewShot
 from lightning_modules.spiking.folding import quantize
 from lightning_modules.task import Task
@@ -189,7 +191,10 @@ class TrainingCLI(ParsingCLI):
         self.trainer.test(self.model, self.datamodule, verbose=False)
         if chosen:
             encoder = self.model.encoder.to(self.trainer.strategy.root_device)
-            chosen[checkpoints.KEY]["calibration"] = saving.calibration(encoder, self.datamodule)
+            known = self.model.calibration  # a test of strangers has worked it out
+            chosen[checkpoints.KEY]["calibration"] = (
+                asdict(known) if known else saving.calibration(encoder, self.datamodule)
+            )
             checkpoints.save(chosen, self.run.best)
         self._conclude(self.recorder.history)
 
@@ -209,6 +214,8 @@ class TrainingCLI(ParsingCLI):
     def _trained_model(self) -> Task:
         assert self.checkpoint is not None
         self.model.load_state_dict(self.checkpoint["state_dict"])
+        if calibration := self.checkpoint[checkpoints.KEY].get("calibration"):
+            self.model.calibration = Calibration(**calibration)
         if (bits := self.options.weight_bits) is not None:
             require(bits >= 2, "--weight_bits must be at least 2")
             quantize(self.model.encoder, bits)

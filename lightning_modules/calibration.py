@@ -1,6 +1,6 @@
 """Comparing an embedding with the enrolled ones, and deciding that it is none of them."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,6 +9,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from datamodules.clip_set import ClipSet, View
+from lightning_modules.scoring.matching import cosines
 
 MOST_SHOTS = 5
 UNLIKE_SHARE = 0.1
@@ -35,14 +36,23 @@ class Calibration:
     thresholds: list[float]
     least_likeness: float
 
-    def score(self, embeddings: Tensor, prototypes: Tensor) -> Tensor:
-        return _cosine_about(self.centre, embeddings, prototypes)
-
-    def is_alike(self, embedding: Tensor, prototype: Tensor) -> bool:
-        return F.cosine_similarity(embedding, prototype, dim=0).item() >= self.least_likeness
+    def judge(
+        self, embeddings: Tensor, prototypes: Tensor, example_counts: Sequence[int]
+    ) -> tuple[Tensor, Tensor]:
+        """``[embeddings, prototypes]``: each pair's score, and whether it passes as known."""
+        scores = cosines(embeddings - self.centre, prototypes - self.centre).clamp(-1, 1)
+        thresholds = torch.tensor([self.threshold(count) for count in example_counts])
+        is_alike = cosines(embeddings, prototypes) >= self.least_likeness
+        return scores, (scores >= thresholds) & is_alike
 
     def threshold(self, examples: int) -> float:
         return self.thresholds[min(examples, len(self.thresholds)) - 1]
+
+
+def can_calibrate(train: ClipSet, val: ClipSet) -> bool:
+    """Data that a network is only tested on may have none of the classes that trained it."""
+    classes = set((val or train).labels)
+    return len(classes) > 1 and classes <= set(train.labels)
 
 
 def _cosine_about(centre: Tensor, embeddings: Tensor, prototypes: Tensor) -> Tensor:

@@ -1,25 +1,35 @@
 """Supervised classification, of gestures or of people."""
 
-from typing import Any, cast
+from typing import cast
 
-import torch
-import torch.nn.functional as F
 from torch import Tensor
 
-from datamodules.batches import NONE, Clips
+from datamodules.batches import Clips
+from datamodules.classification import IdentityDataModule
 from datamodules.errors import require
 from lightning_modules.encoder import FrameShape
-from lightning_modules.gallery import gallery_scores
 from lightning_modules.losses import ClipOutputs, CountCrossEntropy, Loss
-from lightning_modules.metrics import Rows, clip_accuracy
 from lightning_modules.readouts import ClassReadout, Readout, SpikeCounts
-from lightning_modules.task import Scores, Stage, Task
+from lightning_modules.scoring.baseline import PooledFrames
+from lightning_modules.scoring.closed_set import (
+    score_class_means,
+    score_classifier,
+    with_nearest_examples,
+)
+from lightning_modules.scoring.collecting import ClipCollector, Rows
+from lightning_modules.scoring.gallery import score_gallery
+from lightning_modules.scoring.groups import facts_of
+from lightning_modules.scoring.scores import Scores, Tested
+from lightning_modules.task import Stage, Task
+
+GESTURE_HARMONICS = 3
 
 
 class Classification(Task):
     """Trains one output for each class. Those that training never saw are matched to a gallery."""
 
     gives = ClipOutputs
+    matches_by_angle = True
 
     def default_readout(self) -> Readout:
         return SpikeCounts()
@@ -53,39 +63,43 @@ class Classification(Task):
         rows = {"counts": evidence.sum(1), "predictions": self.readout.decide(evidence)}
         if len(self.data.classes) > self.data.n_classes:
             rows["embeddings"] = self.readout.embedding(activity, evidence)
-        unknown = torch.full_like(clips.labels, NONE)
-        groups = {name: clips.groups.get(name, unknown) for name in ("condition", "view")}
-        return rows | groups | {"labels": clips.labels, "gallery": clips.gallery}
+        return rows | facts_of(clips)
 
     def score(self, rows: Rows, stage: Stage) -> Scores:
-        n_classes = rows["counts"].size(1)
-        is_known = rows["labels"] < n_classes
-        known, novel = (
-            {name: values[mask] for name, values in rows.items()} for mask in (is_known, ~is_known)
-        )
-        metrics = (
-            gallery_scores(novel, self.data.groups)
-            if novel["gallery"].any() and not novel["gallery"].all()
-            else {}
-        )
-        findings: dict[str, Any] = {}
-        if is_known.any():
-            accuracy = clip_accuracy(known["predictions"], known["labels"], n_classes)
-            metrics |= {
-                "acc": accuracy.mean,
-                "acc_ci95": accuracy.ci95,
-                "loss": F.cross_entropy(known["counts"].double(), known["labels"]).item(),
-                "silent": (~known["counts"].any(1)).double().mean().item(),
-            }
-            if stage == "test":
-                metrics |= _by_condition_and_view(known, self.data.groups)
-            if stage == "test" and accuracy.confusion is not None:
-                findings["confusion"] = {
-                    "title": "test clips",
-                    "classes": self.data.classes[:n_classes],
-                    "counts": accuracy.confusion.tolist(),
-                }
-        return Scores(metrics, findings)
+        groups = self.data.groups if stage == "test" else {}
+        known = score_classifier(rows, groups)
+        return known | score_gallery(rows, self._is_novel(rows), groups)
+
+    def score_test(self, rows: Rows) -> Tested:
+        groups, is_novel = self.data.groups, self._is_novel(rows)
+        network, baseline = score_classifier(rows, groups), Scores()
+        if network.answers is not None and (training := self._pooled_training_clips()):
+            network.answers = with_nearest_examples(network.answers, rows, training)
+            baseline = score_class_means(rows, training, self.data.n_classes, groups)
+        if is_novel.any():
+            judge, baseline_judge = self.judges()
+            pooled = rows | {"embeddings": rows["pooled"]}
+            network |= score_gallery(rows, is_novel, groups, judge)
+            baseline |= score_gallery(pooled, is_novel, groups, baseline_judge)
+        return Tested(rows["indices"], network, baseline)
+
+    def baseline(self) -> PooledFrames:
+        """A walk repeats from any phase, so its order is noise. A gesture's is not."""
+        return PooledFrames(1 if isinstance(self.data, IdentityDataModule) else GESTURE_HARMONICS)
+
+    def names_to_match(self) -> int:
+        return len(self.data.classes) - int(self.data.n_classes)
+
+    def _is_novel(self, rows: Rows) -> Tensor:
+        return rows["labels"] >= rows["counts"].size(1)
+
+    def _pooled_training_clips(self) -> Rows:
+        """Each rank reads its share."""
+        clips, collector, pool = self.data.clips("train"), ClipCollector(), self.baseline()
+        for batch in self.data.ordered_loader(clips) if len(clips) else ():
+            batch = self.trainer.strategy.batch_to_device(batch)
+            collector.add(batch.indices, {"pooled": pool(batch.frames), "labels": batch.labels})
+        return collector.take()
 
     def predict_step(self, clips: Clips) -> Rows:
         evidence = self.encoder(clips.frames).output
@@ -94,19 +108,3 @@ class Classification(Task):
             "predictions": self.readout.decide(evidence),
             "scores": evidence.sum(1).softmax(1).amax(1),
         }
-
-
-def _by_condition_and_view(rows: Rows, groups: dict[str, list[str]]) -> dict[str, float]:
-    """Table II of Tao et al.: a condition's accuracy is the mean over its views."""
-    hits = (rows["predictions"] == rows["labels"]).double()
-    metrics = {}
-    for condition, name in enumerate(groups.get("condition", ())):
-        worn = (rows["condition"] == condition) & (rows["view"] != NONE)
-        by_view = {
-            groups["view"][view]: hits[worn & (rows["view"] == view)].mean().item()
-            for view in rows["view"][worn].unique().tolist()
-        }
-        if by_view:
-            metrics[f"acc_{name}"] = sum(by_view.values()) / len(by_view)
-            metrics |= {f"acc_{name}_{view}": accuracy for view, accuracy in by_view.items()}
-    return metrics

@@ -10,10 +10,14 @@ from datamodules.errors import require
 from lightning_modules.encoder import Encoder, FrameShape
 from lightning_modules.losses import EpisodeOutputs, Loss, PrototypeCrossEntropy
 from lightning_modules.losses.episodes import prototype_logits
-from lightning_modules.metrics import Rows, episode_accuracy
 from lightning_modules.nearest import sole_best
-from lightning_modules.readouts import ClassReadout, MeanOverTime, Readout
-from lightning_modules.task import Scores, Stage, Task
+from lightning_modules.readouts import ClassReadout, Harmonics, MeanOverTime, Readout
+from lightning_modules.scoring.baseline import PooledFrames
+from lightning_modules.scoring.collecting import Rows
+from lightning_modules.scoring.few_shot import score_few_shot, validate_few_shot
+from lightning_modules.scoring.groups import facts_of
+from lightning_modules.scoring.scores import Scores, Tested
+from lightning_modules.task import Stage, Task
 
 
 class FewShot(Task):
@@ -24,6 +28,7 @@ class FewShot(Task):
     """
 
     gives = EpisodeOutputs
+    matches_by_angle = False
     auxiliary: Encoder | None
 
     def default_readout(self) -> Readout:
@@ -67,37 +72,26 @@ class FewShot(Task):
         return self.loss_of(outputs, (sole_best(logits) == targets).float().mean())
 
     def observe(self, clips: Clips) -> Rows:
-        return {"embeddings": self.embed(clips.frames), "labels": clips.labels}
+        return {"embeddings": self.embed(clips.frames), **facts_of(clips)}
 
     def score(self, rows: Rows, stage: Stage) -> Scores:
-        embeddings, labels = rows["embeddings"], rows["labels"]
-        protocol = self.data.protocol(stage)
-        # A cut-short loop, such as fast_dev_run's, may not have reached enough clips.
-        classes, counts = labels.unique(return_counts=True)
-        shots = [
-            shot
-            for shot in protocol.shots
-            if shot < counts.min() and protocol.n_way <= len(classes)
-        ]
-        accuracies = {shot: episode_accuracy(embeddings, labels, protocol, shot) for shot in shots}
+        scoring = validate_few_shot if stage == "val" else score_few_shot
+        return scoring(rows, self.data.protocol(stage))
 
-        metrics: dict[str, float] = {}
-        findings = {}
-        for shot, accuracy in accuracies.items():
-            metrics |= {f"acc_{shot}shot": accuracy.mean, f"acc_{shot}shot_ci95": accuracy.ci95}
-        metrics["silent"] = (~embeddings.any(1)).double().mean().item()
-        if accuracies and stage == "val":
-            metrics["acc"] = sum(accuracy.mean for accuracy in accuracies.values()) / len(
-                accuracies
-            )
-        elif accuracies and (confusion := accuracies[max(shots)].confusion) is not None:
-            names = [self.data.classes[label] for label in classes]
-            findings["confusion"] = {
-                "title": f"{max(shots)}-shot queries",
-                "classes": names,
-                "counts": confusion.tolist(),
-            }
-        return Scores(metrics, findings)
+    def score_test(self, rows: Rows) -> Tested:
+        protocol, (judge, baseline_judge) = self.data.protocol("test"), self.judges()
+        return Tested(
+            rows["indices"],
+            score_few_shot(rows, protocol, judge),
+            score_few_shot(rows | {"embeddings": rows["pooled"]}, protocol, baseline_judge),
+        )
+
+    def baseline(self) -> PooledFrames:
+        readout = self.encoder.readout
+        return PooledFrames(readout.harmonics if isinstance(readout, Harmonics) else 1)
+
+    def names_to_match(self) -> int:
+        return int(self.data.protocol("test").n_way)
 
     def predict_step(self, clips: Clips) -> Rows:
         return {"indices": clips.indices, "embeddings": self.embed(clips.frames)}

@@ -3,7 +3,7 @@
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable
-from typing import Any, ClassVar, Literal, NamedTuple
+from typing import Any, ClassVar, Literal
 
 import torch
 from lightning import LightningModule
@@ -15,23 +15,20 @@ from torch.optim.lr_scheduler import LRScheduler
 from datamodules.batches import Clips
 from datamodules.errors import require
 from lightning_modules import saving
+from lightning_modules.calibration import Calibration, calibrate, can_calibrate
 from lightning_modules.encoder import Encoder, Encoding, FrameShape
 from lightning_modules.losses import Loss, Outputs
-from lightning_modules.metrics import ClipCollector, Rows
 from lightning_modules.readouts import Readout
 from lightning_modules.schedules import stepping
+from lightning_modules.scoring.baseline import PooledFrames
+from lightning_modules.scoring.collecting import ClipCollector, Rows
+from lightning_modules.scoring.open_set import Judge
+from lightning_modules.scoring.scores import Scores, Tested
 from lightning_modules.spiking import SynapticOperations
 
 Stage = Literal["val", "test"]
 MakeOptimizer = Callable[[Iterable[Any]], Optimizer]
 MakeScheduler = Callable[[Optimizer], LRScheduler]
-
-
-class Scores(NamedTuple):
-    """Numbers for metrics.json, and larger findings for the report."""
-
-    metrics: dict[str, float]
-    findings: dict[str, Any]
 
 
 class Task(LightningModule, ABC):
@@ -40,10 +37,13 @@ class Task(LightningModule, ABC):
     Attributes:
         encoder: What runs at inference, and so what the callbacks measure.
         results: The latest validation and test metrics, the callbacks' included, in full precision.
-        findings: The task's and the callbacks' JSON-ready material for the report.
+        findings: The callbacks' JSON-ready material for the report.
+        tested: The latest test's scores, clip by clip, with the network and without.
+        calibration: Tells strangers from known names. A test works it out unless it is given.
     """
 
     gives: ClassVar[type[Outputs]]
+    matches_by_angle: ClassVar[bool]
 
     def __init__(
         self,
@@ -69,6 +69,8 @@ class Task(LightningModule, ABC):
         self.is_built = False
         self.results: dict[str, float] = {}
         self.findings: dict[str, Any] = {}
+        self.tested: Tested | None = None
+        self.calibration: Calibration | None = None
         self._collector = ClipCollector()
         self._step_values: dict[str, list[Tensor]] = {}
         require(self.terms, "--model.losses needs at least one term")
@@ -134,6 +136,27 @@ class Task(LightningModule, ABC):
     def score(self, rows: Rows, stage: Stage) -> Scores:
         """Score a whole split. Validation must give ``acc``, which chooses the checkpoint."""
 
+    @abstractmethod
+    def score_test(self, rows: Rows) -> Tested:
+        """With strangers and the baseline too, whose embeddings are ``rows["pooled"]``."""
+
+    @abstractmethod
+    def baseline(self) -> PooledFrames:
+        """What stands in for the encoder in the test with no network."""
+
+    @abstractmethod
+    def names_to_match(self) -> int:
+        """How many prototypes a test clip is compared with."""
+
+    def judges(self) -> tuple[Judge | None, Judge | None]:
+        """The rules for strangers of the network and of the baseline, if there can be any."""
+        clips, baseline = (self.data.clips("train"), self.data.clips("val")), None
+        if can_calibrate(*clips):
+            baseline = calibrate(self.baseline(), *clips).judge
+            if self.calibration is None:
+                self.calibration = Calibration(**saving.calibration(self.encoder, self.data))
+        return None if self.calibration is None else self.calibration.judge, baseline
+
     @property
     def data(self) -> Any:
         return self.trainer.datamodule  # type: ignore[attr-defined]
@@ -149,6 +172,9 @@ class Task(LightningModule, ABC):
         for name, value in values.items():
             self._step_values.setdefault(name, []).append(value.detach())
 
+    def on_train_start(self) -> None:
+        self.calibration = None  # it is of the old weights
+
     def on_train_epoch_end(self) -> None:
         kept, self._step_values = self._step_values, {}
         for name, values in kept.items():
@@ -159,18 +185,20 @@ class Task(LightningModule, ABC):
         self._collector.add(clips.indices, self.observe(clips))
 
     def test_step(self, clips: Clips) -> None:
-        self._collector.add(clips.indices, self.observe(clips))
+        pooled = self.baseline()(clips.frames)
+        self._collector.add(clips.indices, self.observe(clips) | {"pooled": pooled})
 
     def on_validation_epoch_end(self) -> None:
-        self._conclude("val")
+        self._report_under("val", self.score(self._collector.take(), "val").metrics)
 
     def on_test_epoch_end(self) -> None:
-        self._conclude("test")
+        _, network, baseline = self.tested = self.score_test(self._collector.take())
+        self._report_under("test", network.metrics)
+        self._report_under("baseline", baseline.metrics)
+        self._report_under("chance", network.chance)
 
-    def _conclude(self, stage: Stage) -> None:
-        metrics, findings = self.score(self._collector.take(), stage)
-        self.report({f"{stage}/{name}": value for name, value in metrics.items()})
-        self.findings |= findings
+    def _report_under(self, prefix: str, metrics: dict[str, float]) -> None:
+        self.report({f"{prefix}/{name}": value for name, value in metrics.items()})
 
     def configure_optimizers(self) -> OptimizerLRScheduler:
         optimizer = self.make_optimizer(self.parameters())

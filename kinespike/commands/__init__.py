@@ -13,6 +13,7 @@ OTHER_COMMANDS = {
     "store": "list or clear the parsed copies of datasets",
     "sweep": "run a W&B sweep file on this machine, with no account",
     "ablate": "make one of the papers' tables or ours, over several seeds",
+    "compare": "set runs beside each other and their baselines, with paired differences",
     "enroll": "make a recogniser from a checkpoint and a few examples of each name",
     "recognize": "label recordings, or a long stream, with a recogniser",
     "export": "write a trained network as NIR",

@@ -156,12 +156,11 @@ class Recognizer:
             return Match(None, -1.0)
         by_angle = isinstance(self._model.readout, ClassReadout)
         best = self._gallery.nearest(embedding, by_angle)
-        prototype = best.prototype.float()
-        score = self._calibration.score(embedding, prototype).item()
-        if self.threshold is not None:
-            return Match(best.name if score >= self.threshold else None, score)
-        is_close = score >= self._calibration.threshold(best.count)
-        is_known = is_close and self._calibration.is_alike(embedding, prototype)
+        scores, passes = self._calibration.judge(
+            embedding[None].float(), best.prototype[None].float(), [best.count]
+        )
+        score = scores.item()
+        is_known = passes.item() if self.threshold is None else score >= self.threshold
         return Match(best.name if is_known else None, score)
 
     def assumed_sensor(self, used: Size) -> Size:

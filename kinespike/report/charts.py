@@ -8,44 +8,52 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from kinespike.report.drawing import STYLE, panels
+from kinespike.report.wording import measure_name
 
 MOST_NAMED_CLASSES = 40
 MOST_NUMBERED_CLASSES = 12
+MOST_IN_LEGEND = 14
 
 
 @mpl.rc_context(STYLE)
 def curves(history: list[dict[str, float]]) -> Figure:
+    """Each panel's legend is below it, where it hides no curve."""
     names = list({name: None for row in history for name in row})
+    firing = [name for name in names if name.startswith("spikes/") and "_channels" not in name]
+    accuracies = [name for name in names if name.endswith("/acc")]
+    losses = [name for name in names if name.startswith("train/") or name == "val/loss"]
     groups = {
-        "loss": [name for name in names if name.split("/")[-1] in ("loss", "ld", "lc", "ls")],
-        "accuracy": [name for name in names if name.endswith("/acc")],
-        "firing rate": [
-            name for name in names if name.startswith("spikes/") and not name.endswith("channels")
-        ],
+        "loss": [name for name in losses if name not in accuracies],
+        "accuracy (%)": accuracies,
+        "firing rate (%)": firing,
     }
-    figure, axes = panels(1, len(groups), 2.4)
+    groups = {title: shown for title, shown in groups.items() if shown}
+    legend_rows = -(-min(MOST_IN_LEGEND, max(map(len, groups.values()))) // 2)
+    figure, axes = panels(1, len(groups), 2.4 + 0.17 * legend_rows)
     for axis, (title, shown) in zip(axes[0], groups.items(), strict=True):
+        scale = 1 if title == "loss" else 100
         for name in shown:
-            steps, values = zip(
-                *((row["step"], row[name]) for row in history if name in row), strict=True
-            )
-            axis.plot(
-                steps,
-                values,
-                marker="." if len(steps) < 20 else None,
-                label=name.removeprefix("spikes/train/"),
-            )
+            points = [(row["step"], scale * row[name]) for row in history if name in row]
+            marker = "." if len(points) < 20 else None
+            label = name.removeprefix("spikes/train/")
+            axis.plot(*zip(*points, strict=True), marker=marker, label=label, clip_on=False)
         axis.set(title=title, xlabel="step")
-        if shown:
-            axis.legend()
+        if shown is accuracies:
+            axis.set_ylim(_within_percent(axis.get_ylim()))
+        if len(shown) <= MOST_IN_LEGEND:
+            axis.legend(loc="upper center", bbox_to_anchor=(0.5, -0.25), ncols=2, columnspacing=1)
     return figure
+
+
+def _within_percent(limits: tuple[float, float]) -> tuple[float, float]:
+    return max(0, limits[0]), min(100, limits[1])
 
 
 @mpl.rc_context(STYLE)
 def confusion(classes: list[str], counts: list[list[int]]) -> Figure:
-    shares = np.array(counts) / np.maximum(np.sum(counts, 1, keepdims=True), 1)
+    shares = 100 * np.array(counts) / np.maximum(np.sum(counts, 1, keepdims=True), 1)
     figure, ((axis,),) = panels(1, 1, min(7.0, 3.2 + 0.12 * len(classes)))
-    figure.colorbar(axis.imshow(shares, cmap="Blues", vmin=0, vmax=1), shrink=0.7)
+    figure.colorbar(axis.imshow(shares, cmap="Blues", vmin=0, vmax=100), shrink=0.7, label="%")
     if len(classes) <= MOST_NAMED_CLASSES:
         names = [name[:30] for name in classes]
         axis.set_xticks(range(len(names) + 1), [*names, "no answer"], rotation=40, ha="right")
@@ -55,10 +63,10 @@ def confusion(classes: list[str], counts: list[list[int]]) -> Figure:
             axis.text(
                 column,
                 row,
-                f"{100 * share:.0f}" if share else "",
+                f"{share:.0f}" if share >= 0.5 else "",
                 ha="center",
                 va="center",
-                color="white" if share > 0.6 else "black",
+                color="white" if share > 60 else "black",
             )
     axis.set(xlabel="answer", ylabel="true class")
     return figure
@@ -84,11 +92,13 @@ def accuracy_against_energy(points: dict[str, tuple[float, float]], accuracy_nam
             energy,
             100 * accuracy,
             marker="osD^v"[number % 5],
-            label=name[:50] if number < 14 else None,
+            label=name[:50] if number < MOST_IN_LEGEND else None,
+            clip_on=False,
         )
     axis.set(
         xlabel="total mJ for one recording",
-        ylabel=f"{accuracy_name} (%)",
+        ylabel=f"{measure_name(accuracy_name)} (%)",
+        ylim=_within_percent(axis.get_ylim()),
         xlim=(0, 1.1 * max(energy for energy, _ in points.values()) or 1),
     )
     figure.legend(loc="outside right upper")
@@ -132,7 +142,31 @@ def metric_by_parameter(
             isinstance(setting, int | float) and not isinstance(setting, bool)
             for setting in settings
         )
-        axis.scatter(settings if numeric else list(map(str, settings)), values)
+        axis.scatter(settings if numeric else list(map(str, settings)), values, clip_on=False)
         axis.set_xlabel(name)
     axes[0, 0].set_ylabel(metric)
+    if "/acc" in metric:
+        low, high = axes[0, 0].get_ylim()
+        axes[0, 0].set_ylim(max(0, low), min(1, high))
+    return figure
+
+
+@mpl.rc_context(STYLE)
+def intervals(
+    series: dict[str, dict[str, tuple[float, float]]], measure: str, chance: float | None
+) -> Figure:
+    """Each series has a mean and an interval's half-width, as fractions, for each of its rows."""
+    names = list({name: None for rows in series.values() for name in rows})
+    figure, ((axis,),) = panels(1, 1, 1.1 + 0.4 * len(names))
+    for number, (label, rows) in enumerate(series.items()):
+        if rows:
+            places = [names.index(name) + 0.25 * (number - 0.5) for name in rows]
+            means, widths = 100 * np.array(list(rows.values())).T
+            axis.errorbar(means, places, xerr=widths, fmt="os"[number % 2], capsize=2, label=label)
+    if chance is not None:
+        axis.axvline(100 * chance, color="grey", linestyle=":", label="chance")
+    axis.set_yticks(range(len(names)), [name[-40:] for name in names])
+    axis.set(xlabel=f"{measure} (%)", xlim=_within_percent(axis.get_xlim()))
+    axis.set_ylim(len(names) - 0.5, -0.5)
+    figure.legend(loc="outside upper right", ncols=3)
     return figure

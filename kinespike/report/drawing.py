@@ -53,18 +53,22 @@ def filmstrips(strips: dict[str, Array]) -> Figure:
     for axis, (title, frames) in zip(axes[:, 0], strips.items(), strict=True):
         frames = _shrunk(frames)
         steps = np.unique(np.linspace(0, len(frames) - 1, COLUMNS).round().astype(int))
-        strength = np.minimum(
-            frames[steps] / (np.percentile(frames[frames > 0], 60) if frames.any() else 1), 1
-        )
-        if frames.shape[1] > 2:  # many hues together would be black
-            strength = strength * (frames[steps] == frames[steps].max(1, keepdims=True))
-        colours = 1 - (strength[..., None] * _inks(frames.shape[1])[:, None, None]).max(1)
+        colours = coloured(frames[steps])
         axis.imshow(
             np.hstack(list(np.pad(colours, ((0, 0), (1, 1), (1, 1), (0, 0)), constant_values=0.8)))
         )
         axis.set_title(printable(title), loc="left", size=8)
         axis.set_axis_off()
     return figure
+
+
+def coloured(frames: Array) -> Array:
+    """``[T, C, H, W]`` as ``[T, H, W, 3]``, from 0 to 1 on white."""
+    typical = np.percentile(frames[frames > 0], 60) if (frames > 0).any() else 1
+    strength = np.clip(frames / typical, 0, 1)
+    if frames.shape[1] > 2:  # many hues together would be black
+        strength = strength * (frames == frames.max(1, keepdims=True))
+    return np.asarray(1 - (strength[..., None] * _inks(frames.shape[1])[:, None, None]).max(1))
 
 
 def _shrunk(frames: Array) -> Array:
@@ -83,11 +87,11 @@ def _inks(channels: int) -> Array:
     return np.asarray(1 - mpl.colormaps["hsv"](np.arange(channels) / channels)[:, :3])
 
 
-def count_frames(recording: Recording, time_bins: int) -> Array:
+def count_frames(recording: Recording, time_bins: int, longest_side: int = LONGEST_SIDE) -> Array:
     """A recording's events as frames, no larger than they are drawn."""
     from datamodules.transforms import ToCountFrames
 
-    block = -(-max(recording.sensor_size) // LONGEST_SIDE)
+    block = -(-max(recording.sensor_size) // longest_side)
     width, height = (max(1, side // block) for side in recording.sensor_size)
     to_frames = ToCountFrames(recording.sensor_size, time_bins, recording.span_us, (width, height))
     return to_frames(recording.events)

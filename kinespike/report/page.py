@@ -7,7 +7,7 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from datamodules.atomic import write_text
 from datamodules.errors import printable
-from kinespike.report.parts import Chart, Part
+from kinespike.report.parts import Part
 
 
 def write_page(path: Path, title: str, subtitle: str, parts: list[Part]) -> None:
@@ -17,11 +17,6 @@ def write_page(path: Path, title: str, subtitle: str, parts: list[Part]) -> None
         undefined=StrictUndefined,
         trim_blocks=True,
     )
-    images = [
-        base64.b64encode(part.png().getvalue()).decode() if isinstance(part, Chart) else None
-        for part in parts
-    ]
-    page = environment.get_template("page.html").render(
-        title=title, subtitle=subtitle, parts=list(zip(parts, images, strict=True))
-    )
+    environment.filters["base64"] = lambda content: base64.b64encode(content).decode()
+    page = environment.get_template("page.html").render(title=title, subtitle=subtitle, parts=parts)
     write_text(path, printable(page))

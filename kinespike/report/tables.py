@@ -16,7 +16,7 @@ from kinespike.report.parts import Table
 _LATEX = {
     "\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}",
     "<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "±": r"$\pm$", "\n": " ",
-    **{mark: f"\\{mark}" for mark in "&%$#_{}[]"}, "[": "{[}", "]": "{]}",
+    **{mark: f"\\{mark}" for mark in "&%$#_{}[]"}, "*": "{*}", "[": "{[}", "]": "{]}",
 }  # fmt: skip
 # An underscore within a word, as in time_bins, is no mark.
 _MARKDOWN = re.compile(r"[\\`*<>|\[\]&$~^#]|(?<![^\W_])_|_(?![^\W_])")
@@ -55,17 +55,27 @@ def as_markdown(table: Table) -> str:
 
 
 def as_latex(table: Table) -> str:
+    """A float in the style of booktabs, which shrinks to the line's width if it is wider."""
+
     def escape(text: Any) -> str:
         return "".join(_LATEX.get(mark, mark) for mark in printable(text))
 
-    header, *rows = (" & ".join(map(escape, row)) + r" \\" for row in [table.header, *table.rows])
+    def cell(value: Any) -> str:
+        text = escape(f"{value:.4g}" if isinstance(value, float) else value)
+        return re.sub(r"^-(?=\d)", "$-$", text)
+
+    header, *rows = (" & ".join(map(cell, row)) + r" \\" for row in [table.header, *table.rows])
+    columns = "".join("r" if numeric else "l" for numeric in table.numeric_columns())
     return "\n".join(
         [
+            r"% Needs \usepackage{booktabs,graphicx}",
             r"\begin{table}",
+            r"\centering",
             rf"\caption{{{escape(table.title)}. {escape(table.note)}}}",
-            rf"\begin{{tabular}}{{l{'r' * (len(table.header) - 1)}}}",
-            *(r"\hline", header, r"\hline", *rows, r"\hline"),
-            r"\end{tabular}",
+            r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
+            rf"\begin{{tabular}}{{{columns}}}",
+            *(r"\toprule", header, r"\midrule", *rows, r"\bottomrule"),
+            r"\end{tabular}}",
             "\\end{table}\n",
         ]
     )
@@ -74,8 +84,8 @@ def as_latex(table: Table) -> str:
 def print_table(table: Table) -> None:
     table = as_text(table)
     shown = RichTable(title=Text(table.title))
-    for name in table.header:
-        shown.add_column(Text(name), overflow="fold")
+    for name, numeric in zip(table.header, table.numeric_columns(), strict=True):
+        shown.add_column(Text(name), overflow="fold", justify="right" if numeric else "left")
     for row in table.rows:
         shown.add_row(*(Text(cell) for cell in row))
     console = Console()

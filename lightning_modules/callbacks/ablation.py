@@ -11,7 +11,7 @@ from datamodules.clip_set import ClipSet, View
 from datamodules.errors import InputError, require
 from lightning_modules.callbacks.energy import LoihiEnergy
 from lightning_modules.headline import accuracies
-from lightning_modules.metrics import ClipCollector
+from lightning_modules.scoring.collecting import ClipCollector
 from lightning_modules.spiking import OperationCounter
 from lightning_modules.task import Task
 

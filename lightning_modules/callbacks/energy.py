@@ -7,7 +7,7 @@ from lightning import Callback, Trainer
 
 from datamodules.batches import Clips
 from datamodules.errors import require
-from lightning_modules.metrics import ClipCollector, Rows
+from lightning_modules.scoring.collecting import ClipCollector, Rows
 from lightning_modules.spiking import OperationCounter, Operations
 from lightning_modules.spiking.inventory import synapses, uncounted_layers
 

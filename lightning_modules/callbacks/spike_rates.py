@@ -9,7 +9,7 @@ from lightning import Callback, LightningModule, Trainer
 from torch import Tensor
 
 from datamodules.batches import Clips
-from lightning_modules.metrics import ClipCollector, Rows
+from lightning_modules.scoring.collecting import ClipCollector, Rows
 from lightning_modules.spiking import SpikeCounter
 from lightning_modules.spiking.inventory import Neurons
 from lightning_modules.spiking.probe import Call, Probe

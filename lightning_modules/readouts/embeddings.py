@@ -64,7 +64,7 @@ class Harmonics(Readout):
         spikes = activity.movedim(2, -1).float()
         (_, steps, height, width, _), device = spikes.shape, spikes.device
         with torch.autocast(device.type, enabled=False):
-            sums = _cosines(len(self.logits), steps, device) @ spikes.flatten(2)
+            sums = time_cosines(len(self.logits), steps, device) @ spikes.flatten(2)
             rows, columns = (
                 self._spread(height, GRID[0], device),
                 self._spread(width, GRID[1], device),
@@ -81,7 +81,7 @@ class Harmonics(Readout):
         return (gaps == 0) + self.blur * (gaps == 1)
 
 
-def _cosines(count: int, steps: int, device: torch.device) -> Tensor:
+def time_cosines(count: int, steps: int, device: torch.device) -> Tensor:
     """The first rows of the orthonormal discrete cosine transform."""
     orders = torch.arange(count, device=device)[:, None]
     waves = torch.cos(math.pi * orders * (torch.arange(steps, device=device) + 0.5) / steps)

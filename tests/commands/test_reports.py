@@ -40,7 +40,7 @@ def test_the_report_is_whole_and_self_contained(few_shot_run):
         assert title in page.text
     metrics = few_shot_run.metrics()
     assert (
-        f"{100 * metrics['test/acc_1shot']:.1f} ± {100 * metrics['test/acc_1shot_ci95']:.1f}%"
+        f"{100 * metrics['test/acc_1shot']:.1f} ± {100 * metrics['test/acc_1shot_ci95']:.1f}"
         in page.text
     )
     assert all(link.startswith(("data:", "#")) for link in page.links)

@@ -11,7 +11,7 @@ from lightning import LightningModule, Trainer
 from torch import nn
 from torch.utils.data import DataLoader
 
-from kinespike.report.run import _layers
+from kinespike.report.cost import layer_table
 from lightning_modules.callbacks.energy import LoihiEnergy
 from lightning_modules.callbacks.health import Health, TrainingFailed
 from lightning_modules.callbacks.spike_rates import SpikeRates
@@ -93,7 +93,7 @@ def test_a_snntorch_networks_energy_on_paper(warnings):
     assert synops == [3 * 4, 0, 4 * 3]
     assert task.results["energy/total_mj"] == pytest.approx((24 * 23.6 + 4 * 81 + 4 * 52) * 1e-9)
     assert not warnings
-    table = _layers(task.results, ["0.0", "0.1"])
+    table = layer_table(task.results, ["0.0", "0.1"])
     assert [row[:5] for row in table.rows] == [
         ("0.0", "", "", "", "12"),
         ("0.1", "50.00%", 0, 0, "0"),
