@@ -419,7 +419,18 @@ class EventDataModule(LightningDataModule, ABC):
     def _try_transforms(self) -> None:
         """So that a mistake shows now, in one line, and not in a loader process or at the test."""
         self.training_batches(0, 1)[BatchKey(0, 0)]
-        self.clips("train").frames([View(0)])
+        clips = self.clips("train")
+        (frames,) = clips.frames([View(0)])
+        saved = clips.preprocessing.as_dict()
+        is_local = any("<locals>" in spec["class_path"] for spec in saved["transforms"])
+        if saved["transforms"] == self.transforms or is_local or clips.is_random():
+            return
+        rebuilt = replace(clips, preprocessing=Preprocessing.from_dict(saved))
+        require(
+            torch.equal(frames, *rebuilt.frames([View(0)])),
+            "a checkpoint would rebuild one of the transforms differently: let each keep its "
+            "arguments as attributes of the same names, or give it as a functools.partial",
+        )
 
     def _warn_of_copies(self, splits: Splits) -> None:
         """A published dataset's splits are left as they are, so that results compare."""

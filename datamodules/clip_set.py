@@ -68,9 +68,9 @@ class ClipSet:
 
     def recurs(self, share: float = 1.0) -> bool:
         """Whether training would get the same frames of a clip in every epoch."""
-        return self.is_whole(share) and not self.train_steps and not self._is_random()
+        return self.is_whole(share) and not self.train_steps and not self.is_random()
 
-    def _is_random(self) -> bool:
+    def is_random(self) -> bool:
         """A generator that a transform makes for itself shows only in frames that differ."""
         if not self.preprocessing.listed:
             return False

@@ -18,8 +18,10 @@ from datamodules.preprocessing import GaitPreprocessing, GesturePreprocessing, P
 from datamodules.sampling import BatchKey
 from datamodules.store import Store
 from kinespike.migration import upgrade_preprocessing
+from kinespike.recognition import Recognizer
+from kinespike.training import train
 from tests import trees
-from tests.running import FEW_SHOT, fit, refusal
+from tests.running import FEW_SHOT, QUIET, fit, refusal
 
 OFF = {"spatial_filter": False, "temporal_filter": False, "frame_difference": False}
 PLAIN = GesturePreprocessing(frame_size=(16, 16), **OFF)
@@ -66,6 +68,14 @@ class Put:
         out = events.astype([(name, "f8") for name in events.dtype.names])
         out[self.field][0] = self.value
         return out
+
+
+class Forgetful:
+    def __init__(self, step: int = 1):
+        self.every = slice(None, None, step)
+
+    def __call__(self, events):
+        return events[self.every]
 
 
 class Drop:
@@ -241,6 +251,7 @@ def test_a_setting_that_would_do_nothing_is_refused_but_migrates(kind, settings)
         ({"transforms": [ours.ToBinaryFrames]}, "needs --data.preprocessing.lir false"),
         ({"train_transforms": [tonic.ToFrame]}, "belongs in --data.transforms"),
         ({"train_transforms": [Put("x", -1)]}, "Put: some events are off"),
+        ({"transforms": [Forgetful(9)]}, "would rebuild one of the transforms differently"),
         ({"transforms": [lambda events: events]}, "only a class can be saved"),
     ],
 )
@@ -341,3 +352,25 @@ def test_from_the_command_line(gestures, tmp_path, capsys):
     assert "ablation/no_center_crop/acc_1shot" in run.metrics()
     typo = f"--data.root={gestures}", options[0], "--data.transforms.sise=100"
     assert "sise" in refusal(capsys, "fit", *FEW_SHOT, *typo)
+
+
+def test_random_transforms_resume_exactly_and_reach_the_recogniser(gestures, tmp_path):
+    options = [
+        "--data.train_transforms+=tonic.transforms.EventDrop",
+        "--data.transforms+=tonic.transforms.DropEvent",
+        "--data.transforms.p=0.3",
+        "--lr_scheduler=null",
+    ]
+    whole = fit(FEW_SHOT, gestures, tmp_path / "whole", *options, "--report=true")
+    half = fit(FEW_SHOT, gestures, tmp_path / "half", *options, "--trainer.max_epochs=1")
+    resumed = train("fit", [f"--ckpt_path={half.last}", "--trainer.max_epochs=2", *QUIET])
+    weights = (torch.load(run.last)["state_dict"] for run in (whole, resumed))
+    torch.testing.assert_close(*weights, rtol=0, atol=0)
+
+    recognizer = Recognizer.from_checkpoint(whole.best)
+    recognizer.enroll("bar", [clip()])
+    recognizer.save("bar.ksr")
+    loaded = Recognizer.load("bar.ksr")
+    assert loaded.recognize(clip()).score == pytest.approx(1, abs=1e-3)
+    kept = loaded.preprocessing.without("spatial_filter", "temporal_filter").clean(clip())
+    assert len(kept.events) == 0.7 * 1500

@@ -9,6 +9,7 @@ import tonic
 from datamodules.errors import InputError
 from datamodules.store.cache import prune_stores, store_folder
 from datamodules.tonic_data import TonicClasses, TonicFewShot
+from kinespike.training import train
 from tests import trees
 from tests.running import QUIET, fit
 
@@ -157,3 +158,5 @@ def test_the_configs_train(config, options, metric, tmp_path, walkers):
     small = "--data.preprocessing.frame_size=[32,32]", "--trainer.max_epochs=3"
     run = fit([f"--config={config}", *QUIET], root, tmp_path / "run", *options, *small)
     assert run.metrics()[metric] > 0.5
+    again = train("test", [f"--ckpt_path={run.best}", *QUIET])
+    assert again.metrics()[metric] == run.metrics()[metric]
