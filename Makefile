@@ -27,5 +27,5 @@ $(BIN)/python:
 # The peers that tests compare with come without their dependencies, which we do not use.
 .venv/.installed-dev: .venv/.installed
 	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable ".[dev]"
-	$(BIN)/python -m pip install --quiet --constraint constraints.txt --no-deps neurobench nirtorch sweeps
+	$(BIN)/python -m pip install --quiet --constraint constraints.txt --no-deps neurobench nirtorch norse spikingjelly sweeps
 	touch $@

@@ -16,5 +16,5 @@ OTHER_COMMANDS = {
     "compare": "set runs beside each other and their baselines, with paired differences",
     "enroll": "make a recogniser from a checkpoint and a few examples of each name",
     "recognize": "label recordings, or a long stream, with a recogniser",
-    "export": "write a trained network as NIR",
+    "export": "write a trained network as NIR or ONNX",
 }

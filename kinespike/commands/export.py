@@ -1,25 +1,32 @@
 """``kinespike export``."""
 
-import io
 import json
 import tempfile
 from collections.abc import Sequence
+from importlib import import_module
 from pathlib import Path
 
-from datamodules.atomic import replacing
 from datamodules.errors import InputError, import_extra, require
 from kinespike.commands.options import CommandParser
+from kinespike.export import seal
 from kinespike.report.parts import Table
 from kinespike.report.tables import print_table
 from lightning_modules.headline import accuracies
 
 LOIHI_BITS = 8
+# For each suffix: the library that it needs, and the module that has its `serialize`.
+FORMATS = {
+    ".nir": ("nir", "kinespike.export.nir_graph"),
+    ".onnx": ("onnxscript", "kinespike.export.onnx_graph"),
+}
 
 
 def main(arguments: Sequence[str]) -> None:
     parser = CommandParser("export", "Other options, such as --data.root, go to the two tests.")
     parser.add_argument("--ckpt_path", type=Path, required=True, help="a checkpoint")
-    parser.add_argument("--out", type=Path, help="the .nir file; by default beside the checkpoint")
+    parser.add_argument(
+        "--out", type=Path, help="a .nir or .onnx file; by default a .nir beside the checkpoint"
+    )
     parser.add_argument(
         "--weight_bits",
         type=int,
@@ -37,8 +44,8 @@ def main(arguments: Sequence[str]) -> None:
     require(not (given.skip_test and passed_on), f"unrecognized arguments: {' '.join(passed_on)}")
     out = given.out or given.ckpt_path.with_suffix(".nir")
     require(
-        out.suffix == ".nir" or not out.exists(),
-        f"{out} exists and is no .nir file, so it is not overwritten",
+        out.suffix.lower() in FORMATS,
+        f"--out must end in .nir or .onnx, which chooses the format, so {out} is not written",
     )
 
     from kinespike.cluster import is_first_rank
@@ -58,10 +65,11 @@ def main(arguments: Sequence[str]) -> None:
 
 
 def _write_graph(path: Path, out: Path, bits: int | None, trust: list[str]) -> None:
-    nir = import_extra("nir", "export", "export")
+    seal.require_replaceable(out)
+    library, writer = FORMATS[out.suffix.lower()]
+    import_extra(library, "export", "export")
     from kinespike.checkpoints import KEY, read_checkpoint
     from kinespike.models import build_model, model_state
-    from kinespike.nir_graph import to_nir
     from kinespike.trust import Trust
     from lightning_modules.readouts import Harmonics
     from lightning_modules.spiking.folding import quantize
@@ -73,12 +81,9 @@ def _write_graph(path: Path, out: Path, bits: int | None, trust: list[str]) -> N
     facts = {name: checkpoint[KEY][name] for name in ("classes", "time_bins", "preprocessing")}
     if isinstance(readout := encoder.readout, Harmonics):
         facts["readout"] = {"weights": readout.weights().tolist(), "blur": readout.blur}
-    metadata = {name: json.dumps(value) for name, value in facts.items()}
-    graph = to_nir(encoder, tuple(checkpoint[KEY]["frame_shape"]), metadata)
-    buffer = io.BytesIO()
-    nir.write(buffer, graph)
-    with replacing(out) as file:
-        file.write(buffer.getbuffer())
+    metadata = {name: json.dumps(value) for name, value in facts.items()} | {"checksum": seal.BLANK}
+    frame_shape = tuple(checkpoint[KEY]["frame_shape"])
+    seal.write(out, import_module(writer).serialize(encoder, frame_shape, metadata))
 
 
 def _compare_accuracy(path: Path, bits: int, options: list[str]) -> None:

@@ -81,7 +81,7 @@ class GaitStack(Stack):
         Args:
             in_channels: The input's channels.
             channels: The filters in each block.
-            pool: What the max pool takes. Only spikes can be exported.
+            pool: What the max pool takes. Only spikes can be exported to NIR.
             neuron: The neuron model. relu gives the network's CNN twin.
             decay: The share of the membrane that is left after a step; by default the model's.
             threshold: The membrane above which a neuron fires; by default the model's.

@@ -1,5 +1,10 @@
-"""A trained network as a graph in the Neuromorphic Intermediate Representation."""
+"""A trained network as a graph in the Neuromorphic Intermediate Representation.
 
+The graph keeps to what the importers of snnTorch, Norse and SpikingJelly read alike: no pooling
+node, and no neuron but LIF with a resistance of 1.
+"""
+
+import io
 from itertools import pairwise
 from typing import Any
 
@@ -14,10 +19,19 @@ from lightning_modules.spiking.folding import folded
 from lightning_modules.spiking.inventory import is_plain_stack, named_layers
 from lightning_modules.spiking.neurons import Pool
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 # NIR's neurons live in continuous time. One forward Euler step of this length, the one that
 # snnTorch's importer assumes, is one of our time steps.
 DT = 1e-4
+# The share of the membrane that a step loses. NIR can say neither 0 (IF), nor for SpikingJelly 1
+# (no memory), so these stand in for them, within float32's rounding.
+LEAST_LEAK, MOST_LEAK = 2**-30, 1 - 2**-22
+
+
+def serialize(encoder: Encoder, input_shape: tuple[int, ...], metadata: dict[str, str]) -> bytes:
+    buffer = io.BytesIO()
+    nir.write(buffer, to_nir(encoder, input_shape, metadata))
+    return buffer.getvalue()
 
 
 def to_nir(
@@ -29,8 +43,9 @@ def to_nir(
         InputError: If NIR cannot say exactly what the network computes.
     """
     require(
-        isinstance(encoder.network, Stack) and is_plain_stack(encoder),
-        "only NormedStack and GaitStack, under a readout of spikes, can be exported",
+        type(encoder.network).forward is Stack.forward and is_plain_stack(encoder),
+        "NIR takes only NormedStack and GaitStack, under a readout of spikes; "
+        "try ONNX, with --out net.onnx",
     )
     nodes: dict[str, Any] = {"input": nir.Input(np.array(input_shape))}
     shape: tuple[int, ...] = input_shape
@@ -38,25 +53,26 @@ def to_nir(
         assert isinstance(block, SpikingConv | SpikingLinear)
         _check_exportable(block)
         decay, gain = (value.item() for value in block.decay_and_gain())
-        weight, bias = (gain * tensor.numpy() for tensor in folded(block))
+        leak = min(max(1 - decay, LEAST_LEAK), MOST_LEAK)
+        # NIR's neuron multiplies its input by the leak, where ours multiplies it by the gain.
+        weight, bias = (gain / leak * tensor.numpy() for tensor in folded(block))
         if isinstance(block, SpikingConv):
             nodes[name] = nir.Conv2d(
                 shape[1:], weight, stride=1, padding=1, dilation=1, groups=1, bias=bias
             )
             shape = (len(weight), *shape[1:])
-            nodes[f"{name}_neurons"] = _neurons(shape, decay, block.neuron.threshold)
-            # Spikes are 0 or 1, so their maximum is a neuron that fires if their mean is above 0.
-            nodes[f"{name}_mean"] = nir.AvgPool2d(
-                np.array([2, 2]), np.array([2, 2]), np.array([0, 0])
-            )
+            nodes[f"{name}_neurons"] = _neurons(shape, leak, block.neuron.threshold)
+            # The maximum of four spikes is a neuron that any one of them fires. It holds no charge,
+            # since it either fires and resets or was given nothing.
+            nodes[f"{name}_sum"] = _sum_pool(shape)
             shape = (shape[0], shape[1] // 2, shape[2] // 2)
-            nodes[f"{name}_max"] = _neurons(shape, decay=0.0, threshold=1 / 8)
+            nodes[f"{name}_max"] = _neurons(shape, leak=0.5, threshold=0.25)
         else:
             nodes["flatten"] = nir.Flatten({"input": np.array(shape)}, start_dim=0, end_dim=-1)
             channels_last = weight.reshape(len(weight), *shape[1:], shape[0])
             nodes[name] = nir.Affine(np.moveaxis(channels_last, -1, 1).reshape(weight.shape), bias)
             shape = (len(weight),)
-            nodes[f"{name}_neurons"] = _neurons(shape, decay, block.neuron.threshold)
+            nodes[f"{name}_neurons"] = _neurons(shape, leak, block.neuron.threshold)
     nodes["output"] = nir.Output(np.array(shape))
     return nir.NIRGraph(
         nodes,
@@ -68,7 +84,7 @@ def to_nir(
 def _check_exportable(block: SpikingBlock) -> None:
     require(
         not isinstance(block, SpikingConv) or (block.is_plain_3x3 and block.pool is not Pool.NONE),
-        "only blocks with 3x3 filters, a stride of 1 and a pool can be exported",
+        "NIR takes only blocks with 3x3 filters, a stride of 1 and a pool",
     )
     faults = {
         "no max pool of currents": isinstance(block, SpikingConv)
@@ -81,12 +97,19 @@ def _check_exportable(block: SpikingBlock) -> None:
     require(
         not lacks,
         f"NIR has {lacks}, so this network cannot be exported exactly; "
-        f"train it with --model.neuron lif{pool}",
+        f"use ONNX, with --out net.onnx, or train it with --model.neuron lif{pool}",
     )
 
 
-def _neurons(shape: tuple[int, ...], decay: float, threshold: float) -> Any:
-    """``v = decay * v + input``, reset to zero. IF is the limit of a leak too slow for float32."""
-    tau = DT / max(1 - decay, 1e-9)
-    values = {"tau": tau, "r": tau / DT, "v_leak": 0.0, "v_threshold": threshold, "v_reset": 0.0}
+def _sum_pool(shape: tuple[int, ...]) -> Any:
+    """The sum of each 2x2 patch, as a convolution: the importers share no pool and no groups."""
+    channels = shape[0]
+    weight = np.eye(channels, dtype=np.float32)[:, :, None, None] * np.ones((2, 2), np.float32)
+    bias = np.zeros(channels, np.float32)
+    return nir.Conv2d(shape[1:], weight, stride=2, padding=0, dilation=1, groups=1, bias=bias)
+
+
+def _neurons(shape: tuple[int, ...], leak: float, threshold: float) -> Any:
+    """``v += leak * (input - v)``, reset to zero."""
+    values = {"tau": DT / leak, "r": 1.0, "v_leak": 0.0, "v_threshold": threshold, "v_reset": 0.0}
     return nir.LIF(**{name: np.full(shape, value, np.float32) for name, value in values.items()})

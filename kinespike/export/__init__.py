@@ -1,0 +1,1 @@
+"""Trained networks in the formats that other programs run: NIR and ONNX."""
