@@ -14,6 +14,7 @@ from kinespike.report.tables import print_table
 from lightning_modules.headline import accuracies
 
 LOIHI_BITS = 8
+FROM_TRAINING = "classes", "time_bins", "preprocessing", "read_options", "camera_sensor"
 # For each suffix: the library that it needs, and the module that has its `serialize`.
 FORMATS = {
     ".nir": ("nir", "kinespike.export.nir_graph"),
@@ -78,7 +79,7 @@ def _write_graph(path: Path, out: Path, bits: int | None, trust: list[str]) -> N
     encoder = build_model(model_state(checkpoint), Trust.of(trust))
     if bits:
         quantize(encoder, bits)
-    facts = {name: checkpoint[KEY][name] for name in ("classes", "time_bins", "preprocessing")}
+    facts = {name: checkpoint[KEY][name] for name in FROM_TRAINING}
     if isinstance(readout := encoder.readout, Harmonics):
         facts["readout"] = {"weights": readout.weights().tolist(), "blur": readout.blur}
     metadata = {name: json.dumps(value) for name, value in facts.items()} | {"checksum": seal.BLANK}

@@ -202,6 +202,7 @@ def test_export_writes_onnx_with_its_metadata_and_no_paths(identity_run):
     assert (metadata["format_version"], metadata["time_bins"]) == ("1", "8")
     assert json.loads(metadata["classes"]) == ["c0", "c1", "c2", "c3", "c4"]
     assert json.loads(metadata["preprocessing"])["frame_size"] == [16, 16]
+    assert json.loads(metadata["read_options"])["contrast"] == 0.2
     assert str(ROOT).encode() not in Path("net.onnx").read_bytes()
 
 
