@@ -90,7 +90,7 @@ def _lines(groups: list[Group], metric: str, units: Units) -> Iterator[Line]:
 def _to_read(lines: list[Line]) -> Table:
     header = ["measure", "runs", "network", "no network", "gain", "p"]
     if any(line.versus_first for line in lines):
-        header += [f"less {lines[0].group}", "p"]
+        header += [f"versus {lines[0].group}", "p"]
     rows = [
         [
             measure_name(line.metric) if line.group == lines[0].group else "",

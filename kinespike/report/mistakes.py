@@ -2,6 +2,7 @@
 
 import io
 from collections.abc import Iterable
+from pathlib import PurePath
 from typing import NamedTuple
 
 import numpy as np
@@ -9,10 +10,10 @@ from PIL import Image
 
 from datamodules.base import EventDataModule
 from datamodules.batches import NONE
+from datamodules.catalogue import Entry
 from datamodules.clip_set import ClipSet
 from kinespike.report.drawing import coloured, count_frames
 from kinespike.report.parts import Animation, Animations
-from lightning_modules.headline import accuracies
 from lightning_modules.scoring.scores import Tested
 
 SHOWN = 4  # in each part, which keeps the page under a few MB
@@ -32,10 +33,16 @@ class _Mistake(NamedTuple):
 def mistake_parts(tested: Tested, data: EventDataModule) -> list[Animations]:
     test = data.clips("test")
     mistakes = sorted(_mistakes(tested, data, test), key=lambda each: (each.hit_rate, -each.score))
-    worst, others = mistakes[:SHOWN], mistakes[SHOWN:]
 
     def classes(mistake: _Mistake) -> tuple[str, str]:
         return test.entries[mistake.clip].label, mistake.examples.entries[mistake.example].label
+
+    # Several takes of one mistake by one person would say the same.
+    kinds: dict[object, _Mistake] = {}
+    for mistake in mistakes:
+        kinds.setdefault((classes(mistake), data.person_of(test.entries[mistake.clip])), mistake)
+    worst = list(kinds.values())[:SHOWN]
+    others = [mistake for mistake in mistakes if not any(mistake is each for each in worst)]
 
     errors: dict[tuple[str, str], float] = {}
     for mistake in mistakes:
@@ -61,10 +68,9 @@ def _mistakes(tested: Tested, data: EventDataModule, test: ClipSet) -> Iterable[
     if answers is None:
         return
     train = data.clips("train")
-    # Known classes and unseen people are scored apart, so each clip takes the best that asked it.
+    # A clip's answer is that of the last accuracy that asked it.
     rates = np.ones(len(tested.indices))
-    for name in reversed(accuracies(tested.network.hits)):
-        hits = tested.network.hits[name]
+    for hits in tested.network.hits.values():
         rates = np.where(hits.weights > 0, hits.rates, rates)
     columns = rates, answers.scores.tolist(), tested.indices.tolist(), answers.nearest.tolist()
     for rate, score, clip, example in zip(*columns, strict=True):
@@ -79,11 +85,17 @@ def _pair(mistake: _Mistake, test: ClipSet) -> tuple[Animation, Animation]:
     if mistake.hit_rate:
         verdict += f"; right in {mistake.hit_rate:.0%} of episodes"
     return (
-        Animation(_played(test, mistake.clip), f"{truth.label}: {verdict}", truth.source.name),
+        Animation(_played(test, mistake.clip), f"{truth.label}: {verdict}", _short_name(truth)),
         Animation(
-            _played(mistake.examples, mistake.example), f"example: {taken.label}", taken.source.name
+            _played(mistake.examples, mistake.example),
+            f"example: {taken.label}",
+            _short_name(taken),
         ),
     )
+
+
+def _short_name(entry: Entry) -> str:
+    return "/".join(PurePath(entry.source.name).parts[-3:])
 
 
 def _played(clips: ClipSet, index: int) -> bytes:

@@ -16,7 +16,7 @@ from kinespike.sweeps.ablation import Ablation, Row
 from lightning_modules.headline import headline
 
 ENERGY = "energy/total_mj"
-_SHOWN_IN_PERCENT = re.compile("acc|rank1|eer|spikes/")
+_SHOWN_IN_PERCENT = re.compile("acc|rank1|eer|auroc|known_named|spikes/")
 
 
 @dataclass(frozen=True)
@@ -120,7 +120,7 @@ def _charts(lines: list[_Line]) -> list[Part]:
     metrics = {line.name: [run.metrics() for run in line.runs] for line in lines if line.runs}
     every_run = [each for row in metrics.values() for each in row]
     accuracy = headline(set.intersection(*map(set, every_run)))
-    if accuracy is None:
+    if accuracy is None or len(metrics) < 2:
         return []
     points = {
         printable(name): (_mean(row, ENERGY), _mean(row, accuracy)) for name, row in metrics.items()

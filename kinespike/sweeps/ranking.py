@@ -44,7 +44,7 @@ def write_ranking(sweep: Sweep, name: str) -> None:
 
     header = ["rank", *sweep.proposals()[0].values, sweep.metric, "total mJ", "folder"]
     table = Table(f"Sweep {name}", header, rows, _note(sweep, scored[0]) if scored else "")
-    write_comparison(sweep.folder, table, _charts(sweep.metric, scored) if scored else [])
+    write_comparison(sweep.folder, table, _charts(sweep.metric, scored) if scored[1:] else [])
 
 
 def _state(unscored: Trial) -> str:
@@ -78,7 +78,7 @@ def _charts(metric: str, scored: list[_Scored]) -> list[Part]:
         for trial, _, _, metrics in scored
         if ACCURACY in metrics
     }
-    if points:
+    if len(points) > 1:
         figure = charts.accuracy_against_energy(points, ACCURACY)
         parts.append(Chart("Accuracy against energy", figure))
     return parts

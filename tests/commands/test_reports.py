@@ -5,6 +5,7 @@ from html.parser import HTMLParser
 
 import yaml
 
+from kinespike.report import charts
 from kinespike.report.parts import Table
 from kinespike.report.tables import as_csv, as_latex, as_markdown
 from tests.running import IDENTITY, PROGRAM, finish, fit, start
@@ -36,6 +37,8 @@ def test_the_report_is_whole_and_self_contained(few_shot_run):
         "Rasters",
         "The input at each stage",
         "no spatial filter",
+        "no network",
+        "preprocessing",
     ):
         assert title in page.text
     metrics = few_shot_run.metrics()
@@ -44,6 +47,18 @@ def test_the_report_is_whole_and_self_contained(few_shot_run):
         in page.text
     )
     assert all(link.startswith(("data:", "#")) for link in page.links)
+    assert (few_shot_run.folder / "charts/confusion.pdf").read_bytes().startswith(b"%PDF")
+    assert r"\toprule" in (few_shot_run.folder / "tables.tex").read_text()
+
+
+def test_charts_keep_to_percent():
+    history = [{"step": step, "train/acc": step / 2, "val/acc": 1.0} for step in range(3)]
+    assert charts.curves(history).axes[0].get_ylim() == (0, 100)
+    figure = charts.accuracy_against_energy({"a": (1, 1.0), "b": (2, 0.5)}, "test/acc")
+    assert figure.axes[0].get_ylim()[1] == 100
+    cells, colour_bar = charts.confusion(["a", "b"], [[3, 1, 0], [0, 2, 0]]).axes
+    assert [text.get_text() for text in cells.texts] == ["75", "25", "", "", "100", ""]
+    assert colour_bar.get_ylim() == (0, 100)
 
 
 def test_class_names_stay_text(walkers, tmp_path):
@@ -138,7 +153,8 @@ def test_an_offline_wandb_run_holds_everything_and_is_resumed(walkers, tmp_path)
         "report/results",
         "report/confusion",
     } <= logged
-    assert "report/the_input_at_each_stage" not in logged
+    assert "Worst clips" in Page(tmp_path / "run" / "report.html").text
+    assert not {"report/the_input_at_each_stage", "report/worst_clips"} & logged
     config = {
         item.key or item.nested_key[0]: yaml.safe_load(item.value_json)
         for record in records
