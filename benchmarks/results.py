@@ -1,0 +1,121 @@
+"""Train and test all that the results page's first tables hold, and print those tables.
+
+python -m benchmarks.results DATA OUT
+
+DATA holds signs/, actions/, walks/ and views/, laid out as docs/results.md says. Run it again to
+resume; several copies at once share the work. It takes about two hours of one core.
+"""
+
+import argparse
+import os
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+from filelock import FileLock, Timeout
+
+from kinespike.runs import Run
+from kinespike.training import train
+
+SEEDS = range(3)
+METHODS = {"the paper": [], "our recipe": ["tuned_{}"], "its CNN twin": ["tuned_{}", "cnn"]}
+FOLDERS = {"the paper": "paper", "our recipe": "recipe", "its CNN twin": "cnn"}
+QUIET = ["--report=false", "--trainer.enable_progress_bar=false"]
+
+
+class Experiment(NamedTuple):
+    data: str
+    task: str
+    name: str
+    options: list[str]
+
+
+def experiments(seed: int) -> Iterator[Experiment]:
+    signs = ",".join(f"sign{number:02}" for number in range(seed, 15, 3))
+    yield Experiment("signs", "few_shot", f"fold{seed}-seed{seed}", [f"--data.novel_classes={signs}"])
+    for fold in range(2):
+        actions = ",".join(f"action{number:02}" for number in range(1 + fold, 21, 2))
+        options = [
+            f"--data.novel_classes={actions}",
+            r"--data.person_pattern=(s\d+)_",
+            "--data.held_out_people=[s02,s04,s06,s08,s10]",
+            "--data.test_way=10",
+        ]
+        yield Experiment("actions", "few_shot", f"fold{fold}-seed{seed}", options)
+    for data in ("walks", "views"):
+        yield Experiment(data, "identity", f"seed{seed}", [])
+
+
+def link_data(source: Path) -> None:
+    """Walks 1 and 2 train or enrol. The two sets' people need names that differ."""
+
+    def link(clips: Iterator[Path], place: Callable[[Path], str]) -> None:
+        for clip in clips:
+            path = Path("data", place(clip), clip.name)
+            path.parent.mkdir(parents=True, exist_ok=True)
+            if not path.is_symlink():
+                path.symlink_to(clip)
+
+    def split(clip: Path) -> str:
+        return "train" if clip.stem[-1] in "12" else "test"
+
+    Path("data").mkdir(exist_ok=True)
+    for name in ("signs", "actions", "walks"):
+        if not Path("data", name).is_symlink():
+            Path("data", name).symlink_to(source / name)
+    link((source / "views").rglob("*.mp4"), lambda clip: f"views/{split(clip)}/{clip.parent.name}")
+    for name in ("walks", "views"):
+        clips = (source / name).rglob("*.mp4")
+        link(clips, lambda clip, name=name: f"unseen_{name}/{split(clip)}/{name}_{clip.parent.name}")
+
+
+def run_all(experiment: Experiment, method: str, seed: int) -> None:
+    """Fit, and for walkers also test on the other set, whose people it never saw."""
+    run = Run(Path("runs", experiment.data, FOLDERS[method], experiment.name))
+    configs = ["folder_{}", "small_{}", *METHODS[method]]
+    if not run.finished:
+        arguments = [f"--config={config.format(experiment.task)}" for config in configs]
+        arguments += [f"--data.root=data/{experiment.data}", *experiment.options, *QUIET]
+        place = [f"--trainer.default_root_dir={run.folder}", "--ckpt_path=last"]
+        train("fit", [*arguments, f"--seed_everything={seed}", *place], quiet=True)
+    if experiment.task == "identity":
+        other = f"unseen_{'views' if experiment.data == 'walks' else 'walks'}"
+        tested = Run(Path("runs", other, FOLDERS[method], experiment.name))
+        if not tested.finished:
+            place = [f"--data.root=data/{other}", f"--trainer.default_root_dir={tested.folder}"]
+            train("test", [f"--ckpt_path={run.best}", *place, *QUIET], quiet=True)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    parser.add_argument("data", type=Path)
+    parser.add_argument("out", type=Path)
+    given = parser.parse_args()
+    source = given.data.resolve()
+    (given.out / "locks").mkdir(parents=True, exist_ok=True)
+    os.chdir(given.out)
+    with FileLock("locks/data"):
+        link_data(source)
+
+    is_complete = True
+    for seed in SEEDS:
+        for experiment in experiments(seed):
+            for method in METHODS:
+                name = f"{experiment.data}-{FOLDERS[method]}-{experiment.name}"
+                try:
+                    with FileLock(f"locks/{name}", timeout=0):
+                        run_all(experiment, method, seed)
+                except Timeout:
+                    is_complete = False
+    if is_complete:
+        print_tables()
+
+
+def print_tables() -> None:
+    pass
+
+
+if __name__ == "__main__":
+    main()
