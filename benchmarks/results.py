@@ -1,4 +1,4 @@
-"""Train and test all that the results page's first tables hold, and print those tables.
+"""Train and test all that the results page's tables hold, and write them into that page.
 
 python -m benchmarks.results DATA OUT
 
@@ -7,16 +7,22 @@ resume; several copies at once share the work. It takes about two hours of one c
 """
 
 import argparse
+import contextlib
+import io
 import os
+import statistics
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
 from filelock import FileLock, Timeout
 
+from kinespike.comparing import compare
 from kinespike.runs import Run
 from kinespike.training import train
+from lightning_modules.scoring.significance import Estimate
 
+PAGE = Path(__file__).resolve().parents[1] / "docs" / "results.md"
 SEEDS = range(3)
 METHODS = {"the paper": [], "our recipe": ["tuned_{}"], "its CNN twin": ["tuned_{}", "cnn"]}
 FOLDERS = {"the paper": "paper", "our recipe": "recipe", "its CNN twin": "cnn"}
@@ -32,7 +38,9 @@ class Experiment(NamedTuple):
 
 def experiments(seed: int) -> Iterator[Experiment]:
     signs = ",".join(f"sign{number:02}" for number in range(seed, 15, 3))
-    yield Experiment("signs", "few_shot", f"fold{seed}-seed{seed}", [f"--data.novel_classes={signs}"])
+    yield Experiment(
+        "signs", "few_shot", f"fold{seed}-seed{seed}", [f"--data.novel_classes={signs}"]
+    )
     for fold in range(2):
         actions = ",".join(f"action{number:02}" for number in range(1 + fold, 21, 2))
         options = [
@@ -66,7 +74,9 @@ def link_data(source: Path) -> None:
     link((source / "views").rglob("*.mp4"), lambda clip: f"views/{split(clip)}/{clip.parent.name}")
     for name in ("walks", "views"):
         clips = (source / name).rglob("*.mp4")
-        link(clips, lambda clip, name=name: f"unseen_{name}/{split(clip)}/{name}_{clip.parent.name}")
+        link(
+            clips, lambda clip, name=name: f"unseen_{name}/{split(clip)}/{name}_{clip.parent.name}"
+        )
 
 
 def run_all(experiment: Experiment, method: str, seed: int) -> None:
@@ -110,11 +120,88 @@ def main() -> None:
                 except Timeout:
                     is_complete = False
     if is_complete:
-        print_tables()
+        write_tables()
 
 
-def print_tables() -> None:
-    pass
+def runs_of(data: str, method: str) -> list[Run]:
+    return [Run(folder) for folder in sorted(Path("runs", data, FOLDERS[method]).iterdir())]
+
+
+def mean(runs: list[Run], metric: str) -> float:
+    return statistics.fmean(run.metrics()[metric] for run in runs)
+
+
+def percent(estimate: Estimate, sign: str = "") -> str:
+    return f"{100 * estimate.mean:{sign}z.1f} ± {100 * estimate.ci95:.1f}"
+
+
+def accuracy_rows(data: str, title: str, metrics: list[str]) -> Iterator[list[str]]:
+    groups = {method: runs_of(data, method) for method in METHODS}
+    with contextlib.redirect_stdout(io.StringIO()):
+        lines = compare(groups, Path("comparisons", data), title)
+    for method, runs in groups.items():
+        own = {line.metric: line for line in lines if line.group == method}
+        cells = []
+        for line in map(own.__getitem__, metrics):
+            assert line.baseline and line.gain
+            p = "p < 0.001" if line.gain.p < 0.001 else f"p = {line.gain.p:.2g}"
+            baseline = f"{100 * line.baseline.mean:.1f}"
+            cells += [percent(line.network), baseline, f"{percent(line.gain, '+')}, {p}"]
+        spiking = method != "its CNN twin"
+        energy = f"{mean(runs, 'energy/total_mj'):.2g}" if spiking else ""
+        yield [title * (method == "the paper"), method, *cells, energy]
+
+
+def stranger_rows(data: str, title: str) -> Iterator[list[str]]:
+    for method in METHODS:
+        runs = runs_of(data, method)
+        cells = [
+            " / ".join(f"{100 * mean(runs, f'{who}/{name}'):.0f}" for who in ("test", "baseline"))
+            for name in ("known_named", "strangers_accepted", "open_set_auroc")
+        ]
+        yield [title * (method == "the paper"), method, *cells]
+
+
+def tables() -> dict[str, list[list[str]]]:
+    shots = ["acc_1shot", "acc_5shot"]
+    beside = ["no network", "gain"]
+    unseen = {"unseen_walks": "walks, trained on views", "unseen_views": "views, trained on walks"}
+    open_sets = {"actions": "actions", "signs": "signs", **unseen}
+    return {
+        "gestures": [
+            ["", "", "1-shot", *beside, "5-shot", *beside, "mJ"],
+            *accuracy_rows(
+                "actions", "actions, 10 ways, new people", [f"{name}_new_person" for name in shots]
+            ),
+            *accuracy_rows("signs", "signs, 5 ways, any people", shots),
+        ],
+        "unseen walkers": [
+            ["", "", "rank-1", *beside, "mJ"],
+            *(
+                row
+                for data, title in unseen.items()
+                for row in accuracy_rows(data, title, ["rank1"])
+            ),
+        ],
+        "familiar walkers": [
+            ["", "", "accuracy", *beside, "mJ"],
+            *(row for data in ("walks", "views") for row in accuracy_rows(data, data, ["acc"])),
+        ],
+        "strangers": [
+            ["network / no network", "", "known, named", "strangers, accepted", "AUROC"],
+            *(row for data, title in open_sets.items() for row in stranger_rows(data, title)),
+        ],
+    }
+
+
+def write_tables() -> None:
+    page = PAGE.read_text(encoding="utf-8")
+    for name, (header, *rows) in tables().items():
+        lines = [f"| {' | '.join(row)} |" for row in [header, ["---"] * len(header), *rows]]
+        before, mark, rest = page.partition(f"<!-- {name} -->\n")
+        page = before + mark + "\n".join(lines) + "\n\n" + rest.partition("\n\n")[2]
+    PAGE.write_text(page, encoding="utf-8")
+    print(f"Rewrote the tables of {PAGE}")
 
 
 if __name__ == "__main__":

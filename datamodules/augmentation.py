@@ -20,7 +20,7 @@ class Augmentation:
     """How training clips are varied. Mirroring and jitter are for Cartesian frames, not LIR.
 
     Args:
-        steps: Train on a random run of this many of each clip's time steps.
+        steps: Train on a random run of at most this many of each clip's time steps.
         mirror: Mirror half of the clips.
         jitter: Shift, stretch and slant each clip by a few percent.
     """
@@ -35,12 +35,8 @@ class Augmentation:
             "--data.augmentation.steps must be above 0, or null",
         )
 
-    def check(self, preprocessing: Preprocessing, time_bins: int) -> None:
+    def check(self, preprocessing: Preprocessing) -> None:
         """Refuse what would do nothing to these frames, or not what it says."""
-        require(
-            (self.steps or 0) <= time_bins,
-            f"--data.augmentation.steps is {self.steps}, but --data.time_bins is only {time_bins}",
-        )
         for name in ("mirror", "jitter"):
             require(
                 not (getattr(self, name) and preprocessing.uses(ToLIR)),

@@ -153,7 +153,7 @@ class IdentityDataModule(ClassificationDataModule, ABC):
     def check(self, stage: str) -> None:
         super().check(stage)
         if stage == "fit" and self.trained_classes is None:
-            self.augmentation.check(self.preprocessing, self.time_bins)
+            self.augmentation.check(self.preprocessing)
 
     def person_of(self, entry: Entry) -> str:
         return entry.label

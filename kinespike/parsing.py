@@ -113,7 +113,7 @@ class ParsingCLI(internals.PlainCLI):
         return self._plain(self.config)
 
     def _plain(self, config: Any) -> dict[str, Any]:
-        dumped = json.loads(self.parser.dump(config, skip_none=False, format="json"))
+        dumped = json.loads(self.parser.dump(config, skip_unset=False, format="json"))
         plain = _with_text(dumped[self.command], config[self.command])
         return {name: value for name, value in plain.items() if name not in ("ckpt_path", "trust")}
 
@@ -254,16 +254,16 @@ class _DataCLI(ParsingCLI):
         pass
 
 
-def data_fingerprint(arguments: Sequence[str]) -> str:
-    """A digest of the clips and labels that ``fit`` would get with these arguments."""
+def data_module(arguments: Sequence[str]) -> EventDataModule:
+    """The one that ``fit`` would get with these arguments."""
     cli = _DataCLI("fit", [*with_config_paths(arguments), "--seed_everything=false"])
     parser = ArgumentParser(exit_on_error=False)
     parser.add_argument("--data", type=EventDataModule)
     try:
-        data: EventDataModule = parser.instantiate_classes(Namespace(data=cli.options.data)).data
+        data: EventDataModule = parser.instantiate(Namespace(data=cli.options.data)).data
     except ValueError as error:
         raise InputError(one_line(error)) from error
-    return data.fingerprint
+    return data
 
 
 def _with_text(dumped: Any, parsed: Any) -> Any:

@@ -112,7 +112,7 @@ class TrainingCLI(ParsingCLI):
 
     def _make_model_and_data(self) -> None:
         try:
-            self.config_init = self.parser.instantiate_classes(self.config)
+            self.config_init = self.parser.instantiate(self.config)
         except ValueError as error:
             raise InputError(one_line(error)) from error
         built = self.config_init[self.command]

@@ -11,6 +11,7 @@ OTHER_COMMANDS = {
     "inspect": "say what a recording or a dataset holds, and draw it",
     "convert": "turn video, image sequences or a whole tree of them into events",
     "store": "list or clear the parsed copies of datasets",
+    "crossval": "train on folds or leave one person out, and test against the baseline",
     "sweep": "run a W&B sweep file on this machine, with no account",
     "ablate": "make one of the papers' tables or ours, over several seeds",
     "compare": "set runs beside each other and their baselines, with paired differences",

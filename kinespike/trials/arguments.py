@@ -68,9 +68,9 @@ def settings_of(arguments: Sequence[str]) -> list[str]:
 
 def fingerprint(arguments: Sequence[str]) -> str:
     """A digest of a trial's settings and of its data's content, the same on every machine."""
-    from kinespike.parsing import data_fingerprint  # imports Lightning, which --help does not need
+    from kinespike.parsing import data_module  # imports Lightning, which --help does not need
 
-    return digest([*settings_of(arguments), data_fingerprint(with_config_paths(arguments))])
+    return digest([*settings_of(arguments), data_module(arguments).fingerprint])
 
 
 def planned_fingerprint(arguments: Sequence[str]) -> str:

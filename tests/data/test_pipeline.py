@@ -247,7 +247,6 @@ def test_a_setting_that_would_do_nothing_is_refused_but_migrates(kind, settings)
     [
         ({"augmentation": Augmentation(mirror=True)}, "mirror is for Cartesian"),
         ({"augmentation": Augmentation(jitter=True)}, "jitter is for Cartesian"),
-        ({"augmentation": Augmentation(steps=200)}, "steps is 200"),
         ({"transforms": [ours.ToBinaryFrames]}, "needs --data.preprocessing.lir false"),
         ({"train_transforms": [tonic.ToFrame]}, "belongs in --data.transforms"),
         ({"train_transforms": [Put("x", -1)]}, "Put: some events are off"),
