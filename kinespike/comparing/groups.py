@@ -60,18 +60,16 @@ class Group:
         )
         for fold in self.folds:
             self._require_seeds(fold)
+        for one, other in itertools.pairwise(fold[0] for fold in self.folds):
+            _require_alike(one, other, "model.")
 
     def _require_seeds(self, fold: list[Member]) -> None:
         for one, other in itertools.pairwise(fold):
-            pair = f"{printable(one.run.folder)} and {printable(other.run.folder)}"
-            names = sorted(one.settings.keys() | other.settings.keys())
-            changed = [name for name in names if one.settings.get(name) != other.settings.get(name)]
+            _require_alike(one, other)
             require(
-                not changed,
-                f"{pair} differ in {listed(changed, 3)}, so they are not seeds of one experiment; "
-                "give each as an argument of its own",
+                one.seed != other.seed,
+                f"{_both(one, other)} have the same seed, and would count twice",
             )
-            require(one.seed != other.seed, f"{pair} have the same seed, and would count twice")
         require(
             len(fold) == self.seeds,
             f"the folds in {self.name} have different numbers of finished seeds",
@@ -95,6 +93,20 @@ class Group:
                 hits[seed] += np.bincount(owners, clips.hits(system, metric), size)
                 weights += np.bincount(owners, clips.weights(metric), size) / self.seeds
         return Tally(hits, weights)
+
+
+def _require_alike(one: Member, other: Member, prefix: str = "") -> None:
+    names = sorted(name for name in one.settings | other.settings if name.startswith(prefix))
+    changed = [name for name in names if one.settings.get(name) != other.settings.get(name)]
+    require(
+        not changed,
+        f"{_both(one, other)} differ in {listed(changed, 3)}, so they are not of one experiment; "
+        "give each as an argument of its own",
+    )
+
+
+def _both(one: Member, other: Member) -> str:
+    return f"{printable(one.run.folder)} and {printable(other.run.folder)}"
 
 
 class Units(NamedTuple):

@@ -28,7 +28,9 @@ def summary_table(metrics: dict[str, float]) -> Table:
         if name != "silent" or metrics[stage + name]
     ]
     over = "episodes of these clips" if any("shot" in name for name in names) else "clips"
-    note = f"In percent, with 95% intervals over {over}. For intervals over people, use compare."
+    note = "In percent."
+    if any(name.endswith("_ci95") for name in names):
+        note += f" The 95% intervals are over {over}; compare gives them over people and seeds."
     if "strangers_accepted" in names:
         note += " Known clips and strangers meet up to four names at the default threshold."
     if stage == "val/":

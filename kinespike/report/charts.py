@@ -38,6 +38,7 @@ def curves(history: list[dict[str, float]]) -> Figure:
             label = name.removeprefix("spikes/train/")
             axis.plot(*zip(*points, strict=True), marker=marker, label=label, clip_on=False)
         axis.set(title=title, xlabel="step")
+        axis.locator_params("x", integer=True, nbins=4)
         if shown is accuracies:
             axis.set_ylim(_within_percent(axis.get_ylim()))
         if len(shown) <= MOST_IN_LEGEND:

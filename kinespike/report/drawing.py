@@ -34,6 +34,7 @@ STYLE: Any = {
     "font.size": 8,
     "axes.spines.top": False,
     "axes.spines.right": False,
+    "axes.formatter.useoffset": False,
     "legend.frameon": False,
 }
 warnings.filterwarnings("ignore", "Glyph .* missing from")

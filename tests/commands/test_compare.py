@@ -74,6 +74,7 @@ def test_seeds_that_disagree_widen_the_interval():
         ({"hits": {"a": 9, "c": 9}}, ["g/1", "g/2"], "tested different clips"),
         ({"hits": {"a": 9, "c": 9}}, ["g"], "partly the same clips"),
         ({"seed": 1, "width": 2}, ["g"], "differ in model.width"),
+        ({"hits": {"c": 9}, "width": 2}, ["g"], "differ in model.width"),
         ({}, ["g"], "the same seed"),
         ({"chance": 0.2}, ["g/1", "g/2"], "different numbers of classes"),
         ({}, ["g/1", "g/../g/1"], "given twice"),

@@ -160,5 +160,5 @@ def test_an_offline_wandb_run_holds_everything_and_is_resumed(walkers, tmp_path)
         for record in records
         for item in record.config.update
     }
-    assert (config["data.time_bins"], config["model.neuron"]) == (8, "gaitspike")
+    assert (config["data.time_bins"], config["model.network.neuron"]) == (8, "gaitspike")
     assert "model" in {record.artifact.type for record in records}
