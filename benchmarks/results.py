@@ -143,7 +143,8 @@ def accuracy_rows(data: str, title: str, metrics: list[str]) -> Iterator[list[st
         own = {line.metric: line for line in lines if line.group == method}
         cells = []
         for line in map(own.__getitem__, metrics):
-            assert line.baseline and line.gain
+            assert line.baseline
+            assert line.gain
             p = "p < 0.001" if line.gain.p < 0.001 else f"p = {line.gain.p:.2g}"
             baseline = f"{100 * line.baseline.mean:.1f}"
             cells += [percent(line.network), baseline, f"{percent(line.gain, '+')}, {p}"]

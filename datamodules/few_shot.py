@@ -2,7 +2,7 @@
 
 import math
 from abc import ABC
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from datamodules.base import EventDataModule
 from datamodules.batches import EpisodeProtocol
@@ -17,6 +17,7 @@ from datamodules.catalogue import (
 )
 from datamodules.episodes import Episodes
 from datamodules.errors import listed, require, require_positive
+from datamodules.people import people_of
 from datamodules.preprocessing import GesturePreprocessing
 
 MIN_VAL_CLIPS = 2  # one to learn from and one to ask about
@@ -78,6 +79,13 @@ class FewShotDataModule(EventDataModule, ABC):
         test = [
             entry for entry in entries if entry.label in novel and entry.split in ("test", None)
         ]
+        if len(people_of(test)) == 1 and self.new_people(entries):
+            # Nobody else in the test could show this person's gestures, so those who trained do.
+            test += [
+                replace(entry, gallery=True)
+                for entry in entries
+                if entry.label in novel and entry.split not in ("test", None)
+            ]
         return {"train": train, "val": val, "test": test}
 
     def _novel_classes(self, entries: list[Entry]) -> list[str]:

@@ -98,6 +98,8 @@ def test_each_person_tests_in_one_fold_and_never_trains_in_it(cast, folds, kind,
     tested, sizes = [], []
     for fold in range(kind(**options).fold_count()):
         train, val, test = kind(**options, fold=fold).splits.values()
+        assert not set(names(test)) & set(names(train + val))
+        test = [each for each in test if not each.gallery]  # others' examples for a lone person
         assert not who(test) & who(train + val)
         assert who(train + val + test) == who(cast)
         if kind is FewShot:
