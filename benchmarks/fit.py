@@ -10,7 +10,7 @@ from collections import Counter
 from typing import Any
 
 from benchmarks.timing import median_seconds, show
-from kinespike.recorder import Recorder
+from kinespike.runs.recorder import Recorder
 from kinespike.training import train
 from lightning_modules.callbacks.spike_rates import SpikeRates
 

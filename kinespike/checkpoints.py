@@ -10,8 +10,8 @@ import torch
 
 from datamodules.atomic import replacing
 from datamodules.errors import InputError, require
-from kinespike import migration
-from kinespike.trust import Trust
+from kinespike.runs import migration
+from kinespike.settings.trust import Trust
 from lightning_modules.saving import FORMAT_VERSION, KEY
 
 _PORTABLE_SECTIONS = "seed_everything", "model", "data", "energy", "spike_rates", "health"

@@ -5,7 +5,7 @@ from typing import Any
 from datamodules import parts
 from datamodules.errors import InputError, require
 from kinespike.checkpoints import KEY
-from kinespike.trust import Trust
+from kinespike.settings.trust import Trust
 from lightning_modules.encoder import Encoder
 
 

@@ -7,8 +7,8 @@ from collections.abc import Sequence
 from typing import Any
 
 from datamodules.errors import printable
-from kinespike import yaml_text
 from kinespike.configs import find_config
+from kinespike.settings import yaml_text
 
 CONFIG = "--config="
 

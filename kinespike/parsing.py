@@ -17,15 +17,16 @@ from datamodules import casia_b, folder, gait, gesture, simulated, tonic_data  #
 from datamodules.base import EventDataModule
 from datamodules.errors import InputError, require
 from datamodules.record import TrainingRecord
-from kinespike import checkpoints, internals, resuming, yaml_text
+from kinespike import checkpoints, internals
 from kinespike.commands import TRAINING_COMMANDS
 from kinespike.configs import FOLDER
-from kinespike.layering import with_one_model
-from kinespike.messages import one_line
-from kinespike.model_settings import SHORT_NAMES
 from kinespike.options import CONFIG, last_value, with_config_paths
-from kinespike.runs import Run
-from kinespike.trust import Trust, find_modules_here
+from kinespike.runs import Run, resuming
+from kinespike.settings import yaml_text
+from kinespike.settings.layering import with_one_model
+from kinespike.settings.messages import one_line
+from kinespike.settings.model import SHORT_NAMES
+from kinespike.settings.trust import Trust, find_modules_here
 from lightning_modules import classification, few_shot, networks  # noqa: F401 - for --help
 from lightning_modules.callbacks.ablation import InputAblation
 from lightning_modules.callbacks.energy import LoihiEnergy

@@ -17,21 +17,13 @@ from datamodules.atomic import write_text
 from datamodules.base import EventDataModule
 from datamodules.errors import InputError, printable, require
 from datamodules.few_shot import FewShotDataModule
-from kinespike import (
-    checkpoints,
-    cluster,
-    compatibility,
-    devices,
-    results,
-    resuming,
-    tracking,
-    yaml_text,
-)
-from kinespike.messages import one_line
+from kinespike import checkpoints, cluster, tracking
 from kinespike.options import with_config_paths
 from kinespike.parsing import ParsingCLI
-from kinespike.recorder import Recorder
-from kinespike.runs import Run, new_folder
+from kinespike.runs import Run, compatibility, devices, new_folder, results, resuming
+from kinespike.runs.recorder import Recorder
+from kinespike.settings import yaml_text
+from kinespike.settings.messages import one_line
 from kinespike.stopping import Stopped
 from lightning_modules import saving
 from lightning_modules.calibration import Calibration

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from kinespike.cli import main
-from kinespike.model_settings import SHORT_NAMES
+from kinespike.settings.model import SHORT_NAMES
 from kinespike.training import train
 
 ROOT = Path(__file__).parents[1]

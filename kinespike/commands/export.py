@@ -71,7 +71,7 @@ def _write_graph(path: Path, out: Path, bits: int | None, trust: list[str]) -> N
     import_extra(library, "export", "export")
     from kinespike.checkpoints import KEY, read_checkpoint
     from kinespike.models import build_model, model_state
-    from kinespike.trust import Trust
+    from kinespike.settings.trust import Trust
     from lightning_modules.readouts import Harmonics
     from lightning_modules.spiking.folding import quantize
 

@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from datamodules.errors import listed, printable, require
-from kinespike.clip_table import ClipTable
 from kinespike.runs import Run
+from kinespike.runs.clip_table import ClipTable
 from kinespike.tracking import flatten
 from lightning_modules.scoring.significance import Tally
 

@@ -20,7 +20,7 @@ from kinespike.models import build_model, model_state
 from kinespike.recognition import storage
 from kinespike.recognition.gallery import Enrolled, Gallery
 from kinespike.recognition.motion import shows_motion
-from kinespike.trust import Trust
+from kinespike.settings.trust import Trust
 from lightning_modules.calibration import Calibration
 from lightning_modules.readouts import ClassReadout
 

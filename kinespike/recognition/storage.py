@@ -8,8 +8,9 @@ import torch
 
 from datamodules.errors import printable, require
 from datamodules.events.recording import MAX_SENSOR_SIDE
-from kinespike import checkpoints, migration
+from kinespike import checkpoints
 from kinespike.recognition.gallery import Enrolled
+from kinespike.runs import migration
 
 FORMAT_VERSION = 2
 FROM_TRAINING = "calibration", "preprocessing", "time_bins", "read_options", "camera_sensor"

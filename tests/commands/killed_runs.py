@@ -11,7 +11,7 @@ import sys
 import threading
 from pathlib import Path
 
-from kinespike.recorder import Recorder
+from kinespike.runs.recorder import Recorder
 from kinespike.training import train
 
 

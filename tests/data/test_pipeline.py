@@ -17,8 +17,8 @@ from datamodules.folder import FolderClasses, FolderFewShot, FolderIdentity
 from datamodules.preprocessing import GaitPreprocessing, GesturePreprocessing, Preprocessing
 from datamodules.sampling import BatchKey
 from datamodules.store import Store
-from kinespike.migration import upgrade_preprocessing
 from kinespike.recognition import Recognizer
+from kinespike.runs.migration import upgrade_preprocessing
 from kinespike.training import train
 from tests import trees
 from tests.running import FEW_SHOT, QUIET, fit, refusal

@@ -7,8 +7,8 @@ from typing import Any
 from datamodules.atomic import replacing
 from datamodules.errors import InputError, listed, require
 from kinespike.cluster import is_first_rank
-from kinespike.model_settings import shortened
 from kinespike.runs import Run
+from kinespike.settings.model import shortened
 from kinespike.tracking import flatten
 
 Settings = dict[str, Any]

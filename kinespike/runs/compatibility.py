@@ -7,7 +7,7 @@ import torch
 
 from datamodules.errors import listed, require
 from kinespike.checkpoints import KEY
-from kinespike.model_settings import shortened
+from kinespike.settings.model import shortened
 from kinespike.tracking import flatten
 
 Settings = dict[str, Any]

@@ -8,10 +8,11 @@ from typing import Any
 from yaml import YAMLError
 
 from datamodules.errors import InputError, require
-from kinespike import migration, yaml_text
 from kinespike.configs import find_config
-from kinespike.model_settings import Layer, resolve, under
 from kinespike.options import CONFIG
+from kinespike.runs import migration
+from kinespike.settings import yaml_text
+from kinespike.settings.model import Layer, resolve, under
 
 # As in LightningCLI, the last two may stand beside the model, and not in it.
 SECTIONS = "model", "optimizer", "lr_scheduler"

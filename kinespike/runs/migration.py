@@ -8,7 +8,7 @@ from datamodules.events.presets import DVS128_GAIT
 from datamodules.events.recording import MAX_SENSOR_SIDE
 from datamodules.preprocessing import Preprocessing
 from datamodules.record import TrainingRecord
-from kinespike.model_settings import Layer, resolve
+from kinespike.settings.model import Layer, resolve
 
 _FEW_SHOT = {
     "class_path": "lightning_modules.few_shot.FewShot",

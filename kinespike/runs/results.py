@@ -10,14 +10,14 @@ from datamodules.atomic import replacing, write_text
 from datamodules.base import EventDataModule
 from datamodules.batches import NONE
 from datamodules.errors import listed, printable
-from kinespike.clip_table import write_clip_table
-from kinespike.cost import measure_cost
 from kinespike.report.accuracy import summary_table
 from kinespike.report.cost import cost_table
 from kinespike.report.page import write_page
 from kinespike.report.parts import Chart, Part, Table, file_name
 from kinespike.report.tables import as_csv, as_latex, print_table
 from kinespike.runs import Run
+from kinespike.runs.clip_table import write_clip_table
+from kinespike.runs.cost import measure_cost
 from kinespike.tracking import flatten, run_loggers
 from lightning_modules.scoring.collecting import ClipCollector, Rows
 from lightning_modules.task import Task

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable
 
 from datamodules.errors import InputError
-from kinespike.model_settings import shortened
+from kinespike.settings.model import shortened
 
 _TYPE_WORDS = {
     "int": "a whole number",

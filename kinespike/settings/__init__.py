@@ -1,0 +1,1 @@
+"""How a checkpoint's settings, configs and options become one, and which classes they may name."""
