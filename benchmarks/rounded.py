@@ -13,7 +13,7 @@ from torch import Tensor
 
 from kinespike.training import train
 from lightning_modules.spiking.cpu import backend
-from lightning_modules.spiking.fused import MAX_GRAM_CHANNELS
+from lightning_modules.spiking.layer import MAX_GRAM_CHANNELS
 
 
 def rounded(values: Tensor) -> Tensor:

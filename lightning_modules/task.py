@@ -18,6 +18,7 @@ from lightning_modules import saving
 from lightning_modules.calibration import Calibration, calibrate, can_calibrate
 from lightning_modules.encoder import Encoder, Encoding, FrameShape
 from lightning_modules.losses import Loss, Outputs
+from lightning_modules.optimizers import fused_where_possible
 from lightning_modules.readouts import Readout
 from lightning_modules.schedules import stepping
 from lightning_modules.scoring.baseline import PooledFrames
@@ -201,7 +202,7 @@ class Task(LightningModule, ABC):
         self.report({f"{prefix}/{name}": value for name, value in metrics.items()})
 
     def configure_optimizers(self) -> OptimizerLRScheduler:
-        optimizer = self.make_optimizer(self.parameters())
+        optimizer = fused_where_possible(self.make_optimizer(self.parameters()), self.trainer)
         if self.make_scheduler is None:
             return optimizer
         scheduler = stepping(self.make_scheduler(optimizer), self.trainer)

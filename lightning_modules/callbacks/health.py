@@ -1,6 +1,6 @@
 """Stops a run that can no longer learn, and says why."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from lightning import Callback, Trainer
@@ -14,6 +14,14 @@ class TrainingFailed(InputError):
     """The settings led to a loss that is not a number, or to a network that never fires."""
 
 
+class _Verdict(NamedTuple):
+    """Whether the loss and the weights broke by ``step``. It is on the host once ``arrival`` is."""
+
+    broken: Tensor  # NaN for yes
+    arrival: torch.Event | None
+    step: int
+
+
 class Health(Callback):
     """Checks each epoch before it is saved, and every few steps within it, on all ranks alike."""
 
@@ -22,21 +30,28 @@ class Health(Callback):
 
         Args:
             dead_steps: A layer is dead after whole epochs of this many steps without one spike.
-            check_every: Steps between looks at the loss, each of which makes a GPU wait.
+            check_every: Steps between looks at the loss. A GPU's answer is read at the next look,
+                so that nothing waits for it.
         """
         self.dead_steps, self.check_every = dead_steps, max(1, check_every)
         self._last_alive: dict[str, int] = {}
-        self._loss_sum: Tensor | float = 0.0
+        self._losses: list[Tensor] = []
+        self._verdict: _Verdict | None = None
 
     def on_train_batch_end(
         self, trainer: Trainer, module: Any, outputs: Any, batch: Any, number: int
     ) -> None:
-        self._loss_sum = self._loss_sum + outputs["loss"].detach()
+        self._losses.append(outputs["loss"].detach())
         if (number + 1) % self.check_every == 0:
-            self._check_numbers(trainer, module)
+            self._read_verdict()
+            self._ask_for_verdict(trainer, module)
+            if module.device.type == "cpu":
+                self._read_verdict()
 
     def on_train_epoch_end(self, trainer: Trainer, module: Any) -> None:
-        self._check_numbers(trainer, module)
+        self._read_verdict()
+        self._ask_for_verdict(trainer, module)
+        self._read_verdict()
         silences = {}
         for name, layer in named_layers(module.encoder).items():
             # snnTorch's neurons without a reset are read by their membranes, and need never fire.
@@ -52,20 +67,31 @@ class Health(Callback):
                 "Try another --model.learning_rate, or `kinespike inspect` the data"
             )
 
-    def _check_numbers(self, trainer: Trainer, module: Any) -> None:
+    def _ask_for_verdict(self, trainer: Trainer, module: Any) -> None:
         # A NaN membrane never fires, so NaN weights can leave the loss looking fine.
-        weights = torch.stack(
-            [parameter.detach().abs().max() for parameter in module.parameters()]
-        ).max()
-        broken = ~torch.stack([torch.as_tensor(self._loss_sum).to(weights), weights]).isfinite()
-        self._loss_sum = 0.0
-        loss_broke, weights_broke = trainer.strategy.reduce(
-            broken.float(), reduce_op="sum"
-        ).tolist()
+        weights = torch.cat([parameter.detach().flatten() for parameter in module.parameters()])
+        losses = torch.stack(self._losses) if self._losses else weights[:0]
+        self._losses = []
+        # Times zero, any finite number is zero, and any other is NaN.
+        zeros = torch.stack([(values * 0).sum().float() for values in (losses, weights)])
+        broken = trainer.strategy.reduce(zeros, reduce_op="sum").to("cpu", non_blocking=True)
+        arrival = None
+        if zeros.device.type != "cpu":
+            arrival = torch.Event(zeros.device)
+            arrival.record()
+        self._verdict = _Verdict(broken, arrival, trainer.global_step)
+
+    def _read_verdict(self) -> None:
+        verdict, self._verdict = self._verdict, None
+        if verdict is None:
+            return
+        if verdict.arrival is not None:
+            verdict.arrival.synchronize()
+        loss_broke, weights_broke = verdict.broken.isnan().tolist()
         if loss_broke or weights_broke:
             culprit = "the loss" if loss_broke else "a weight"
             raise TrainingFailed(
-                f"{culprit} became NaN or infinite by step {trainer.global_step}. "
+                f"{culprit} became NaN or infinite by step {verdict.step}. "
                 "Lower --model.learning_rate or the loss weights, or use bf16 rather than fp16"
             )
 

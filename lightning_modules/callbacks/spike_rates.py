@@ -1,6 +1,6 @@
 """How often each layer and channel fires."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from typing import Any
 
 import numpy as np
@@ -13,9 +13,11 @@ from lightning_modules.scoring.collecting import ClipCollector, Rows
 from lightning_modules.spiking import SpikeCounter
 from lightning_modules.spiking.inventory import Neurons
 from lightning_modules.spiking.probe import Call, Probe
+from lightning_modules.spiking.rates import Spikes
 from lightning_modules.task import Task
 
 RASTER_OUTPUTS = 96
+STEPS_PER_SUM = 100
 
 
 class SpikeRates(Callback):
@@ -32,27 +34,22 @@ class SpikeRates(Callback):
         """
         self.saturated_rate = saturated_rate
         self._rasters: dict[str, list[str]] = {}
-        self._totals: Rows = {}
-        self._clips: Counter[str] = Counter()
+        self._training = _MeanRates()
         self._collector = ClipCollector()
 
     def on_train_epoch_start(self, trainer: Trainer, module: LightningModule) -> None:
-        self._totals, self._clips = {}, Counter()
+        self._training = _MeanRates()
 
     def on_train_batch_start(self, trainer: Trainer, module: Any, *_: Any) -> None:
         self._counter = SpikeCounter(module.encoder)
 
     def on_train_batch_end(self, *_: Any) -> None:
         self._counter.close()
-        for name, rates in self._counter.rates.items():
-            self._totals[name] = self._totals.get(name, 0) + rates.sum(0)
-            self._clips[name] += len(rates)
+        self._training.add(self._counter.spikes)
 
     def on_train_epoch_end(self, trainer: Trainer, module: Any) -> None:
-        rates = {
-            name: trainer.strategy.reduce(total / self._clips[name])
-            for name, total in self._totals.items()
-        }
+        means = self._training.means()
+        rates = {name: trainer.strategy.reduce(mean) for name, mean in means.items()}
         self._report(module, "train", rates)
 
     def on_test_batch_start(
@@ -96,6 +93,29 @@ class SpikeRates(Callback):
                     f"{key}_saturated_channels": (rates > self.saturated_rate).sum().item(),
                 }
             )
+
+
+class _MeanRates:
+    """Each channel's rate over many batches. Adding up seldom spares each step's launches."""
+
+    def __init__(self) -> None:
+        self._counts: dict[tuple[str, float], list[Tensor]] = defaultdict(list)
+        self._clips: Counter[str] = Counter()
+
+    def add(self, layers: dict[str, Spikes]) -> None:
+        for name, (counts, updates) in layers.items():
+            self._clips[name] += len(counts)
+            kept = self._counts[name, updates]
+            kept.append(counts)
+            if len(kept) > STEPS_PER_SUM:
+                kept[:] = [torch.cat(kept).sum(0, keepdim=True)]
+
+    def means(self) -> Rows:
+        means: Rows = {}
+        for (name, updates), kept in self._counts.items():
+            share = torch.cat(kept).sum(0) / (updates * self._clips[name])
+            means[name] = means.get(name, 0) + share
+        return means
 
 
 class _FirstClip(Probe):

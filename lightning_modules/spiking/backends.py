@@ -7,15 +7,14 @@ from typing import Literal, cast
 import torch
 from torch import Tensor
 
-from lightning_modules.spiking import fused, reference, self_check
-from lightning_modules.spiking.layer import Firing, Layer
+from lightning_modules.spiking.layer import Firing, Fused, Layer
 
 Backend = Literal["auto", "snntorch"]
 
-# For each type of device: the compiler, and the module that has its `fused.Kernels`.
+# For each type of device: the compiler, and the `Fused` module.
 FUSED = {
-    "cpu": ("Numba", "lightning_modules.spiking.cpu.backend"),
-    "cuda": ("Triton", "lightning_modules.spiking.gpu.backend"),
+    "cpu": ("Numba", "lightning_modules.spiking.cpu.block"),
+    "cuda": ("Triton", "lightning_modules.spiking.gpu.block"),
 }
 
 
@@ -30,12 +29,19 @@ def run(inputs: Tensor, layer: Layer, backend: Backend) -> Firing:
     """Run ``layer`` on ``[B, T, H, W, C]``."""
     device = inputs.device
     if _why_not_fused(device, backend):
+        from lightning_modules.spiking import reference  # snnTorch is slow to import
+
         return reference.run(inputs, layer)
-    compiler, module = FUSED[device.type]
-    kernels = cast(fused.Kernels, import_module(module))
-    if compiler == "Triton":  # its code differs with each GPU, and no test has seen them all
+    kernels = fused_backend(device)
+    if FUSED[device.type][0] == "Triton":  # its code differs with each GPU, and no test saw all
+        from lightning_modules.spiking import self_check
+
         self_check.require_correct(kernels, inputs, layer)
-    return fused.run(kernels, inputs, layer)
+    return kernels.run(inputs, layer)
+
+
+def fused_backend(device: torch.device) -> Fused:
+    return cast(Fused, import_module(FUSED[device.type][1]))
 
 
 def _why_not_fused(device: torch.device, backend: Backend) -> str | None:

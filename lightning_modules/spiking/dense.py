@@ -29,4 +29,6 @@ def _as_clips(images: Tensor, like: Tensor) -> Tensor:
 
 
 def _like_images(weight: Tensor, clips: Tensor) -> Tensor:
-    return weight.to(clips.dtype).contiguous(memory_format=torch.channels_last)
+    if weight.dtype == clips.dtype:
+        return weight.contiguous(memory_format=torch.channels_last)
+    return weight.to(clips.dtype, memory_format=torch.channels_last)

@@ -1,11 +1,15 @@
 """What a back end is given, and what it gives back."""
 
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
+import torch
 from torch import Tensor
 
 from lightning_modules.spiking.neurons import Neuron, Pool
 from lightning_modules.spiking.norm import BatchNorm
+
+# Up to here, the 9 * C_in inputs under a pixel and a constant fit one 32-wide Gram matrix.
+MAX_GRAM_CHANNELS = 3
 
 
 class Layer(NamedTuple):
@@ -38,11 +42,16 @@ class Trace(NamedTuple):
     sensitivity: Tensor
 
 
-class Gradients(NamedTuple):
-    """A fused backward pass's answer, in the order of the forward pass's arguments."""
+class Fused(Protocol):
+    """The module of a fused back end."""
 
-    inputs: Tensor | None
-    weight: Tensor | None
-    scale: Tensor | None
-    shift: Tensor
-    decay: Tensor | None
+    def compute_dtype(self, device: torch.device) -> torch.dtype:
+        """The type of the images that the kernels take and give."""
+
+    def run(self, inputs: Tensor, layer: Layer) -> Firing:
+        """Run ``layer`` on ``[B, T, H, W, C]``."""
+
+
+def has_small_patches(inputs: Tensor) -> bool:
+    """Whether these are frames of so few channels that their convolution need never be stored."""
+    return inputs.size(-1) <= MAX_GRAM_CHANNELS and not inputs.requires_grad

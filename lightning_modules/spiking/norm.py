@@ -34,9 +34,13 @@ class BatchNorm(nn.Module):
         self.register_buffer("running_var", torch.ones(channels))
         self.register_buffer("batches_seen", torch.tensor(0))
 
+    @property
+    def spans_ranks(self) -> bool:
+        return dist.is_initialized()
+
     def forward(self, currents: Tensor) -> Tensor:
         """Normalise ``[N, C, H, W]`` in plain PyTorch."""
-        if not (self.training and dist.is_initialized()):
+        if not (self.training and self.spans_ranks):
             statistics = self.running_mean, self.running_var
             momentum = self._next_momentum().item() if self.training else 0.0
             return F.batch_norm(
@@ -58,7 +62,7 @@ class BatchNorm(nn.Module):
         totals = torch.stack(
             [moments.sums, moments.squares, torch.full_like(moments.sums, moments.size)]
         )
-        sums, squares, size = _SumOverRanks.apply(totals) if dist.is_initialized() else totals
+        sums, squares, size = _SumOverRanks.apply(totals) if self.spans_ranks else totals
         mean = sums / size
         variance = (squares / size - mean.square()).clamp(min=0)
         with torch.no_grad():

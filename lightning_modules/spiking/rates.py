@@ -36,7 +36,7 @@ class SpikeCounter(Probe):
     """Counts the spikes in the network's latest call."""
 
     def reset(self) -> None:
-        self._spikes: dict[str, Spikes] = {}
+        self.spikes: dict[str, Spikes] = {}
 
     def observe(self, call: Call) -> None:
         if not isinstance(call.layer, Neurons):
@@ -44,13 +44,13 @@ class SpikeCounter(Probe):
         counts, updates = count_spikes(call)
         shared = self.for_each_clip(counts)
         spikes = Spikes(shared, updates * len(counts) / len(shared))
-        if earlier := self._spikes.get(call.name):
+        if earlier := self.spikes.get(call.name):
             if earlier.counts.shape != shared.shape:  # one module serves layers of several widths
                 earlier, spikes = earlier.in_all(), spikes.in_all()
             spikes = Spikes(earlier.counts + spikes.counts, earlier.updates + spikes.updates)
-        self._spikes[call.name] = spikes
+        self.spikes[call.name] = spikes
 
     @property
     def rates(self) -> dict[str, Tensor]:
         """For each layer of neurons, the share of updates that fired, ``[B, C]``."""
-        return {name: counts / updates for name, (counts, updates) in self._spikes.items()}
+        return {name: counts / updates for name, (counts, updates) in self.spikes.items()}

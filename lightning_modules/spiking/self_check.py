@@ -1,8 +1,8 @@
 """Before a GPU's kernels first serve, they must agree with the reference on a tiny block.
 
 The block's numbers are small multiples of 1/8, which every precision holds exactly, so its spikes
-must be equal. It has no `BatchNorm`, which would round, and would wait for the other ranks: the
-norm's kernels are checked on their own.
+must be equal. A batch's statistics would round, so the norm's training is checked on a second
+block, whose neurons pass their currents on.
 """
 
 from dataclasses import replace
@@ -10,21 +10,22 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
-import torch.nn.functional as F
 from torch import Tensor
 from torch.autograd.graph import saved_tensors_hooks
 
 from datamodules.errors import require
-from lightning_modules.spiking import dense, fused, reference
-from lightning_modules.spiking.layer import Firing, Layer
-from lightning_modules.spiking.neurons import Neuron, Pool
-
-WAY_OUT = "pass --model.backend snntorch, which is slower"
+from lightning_modules.spiking import dense, reference
+from lightning_modules.spiking.gpu.toolchain import WAY_OUT
+from lightning_modules.spiking.layer import Firing, Fused, Layer, has_small_patches
+from lightning_modules.spiking.neurons import NEURONS, Neuron, Pool
+from lightning_modules.spiking.norm import BatchNorm
 
 CLIP_SHAPE = (2, 4, 5, 7)  # B, T, H, W: odd sides leave an edge for the pool to drop
 MOST_CHANNELS = 64  # more only repeat the same tile
 # How far a value that is rounded on its way may be off, as a share of the largest of its kind.
 TOLERANCE = {torch.float32: 0.005, torch.float16: 0.01, torch.bfloat16: 0.04}
+DEVIATION = 1024.0  # a power of two, beside whose square the norm's epsilon rounds away
+HEADROOM = 16.0  # a bias that keeps every normalised current above zero
 
 
 class Variant(NamedTuple):
@@ -43,9 +44,9 @@ class Variant(NamedTuple):
 _passed: set[Variant] = set()
 
 
-def require_correct(kernels: fused.Kernels, inputs: Tensor, layer: Layer) -> None:
+def require_correct(kernels: Fused, inputs: Tensor, layer: Layer) -> None:
     """Check the kernels that ``layer`` needs on this device, unless they have passed before."""
-    convolves = layer.weight is not None and kernels.pack(inputs) is not None
+    convolves = layer.weight is not None and has_small_patches(inputs)
     channels = inputs.size(-1) if layer.weight is None else len(layer.weight)
     variant = Variant(
         inputs.device,
@@ -58,27 +59,32 @@ def require_correct(kernels: fused.Kernels, inputs: Tensor, layer: Layer) -> Non
         channels=min(channels, MOST_CHANNELS),
     )
     if variant not in _passed:
-        _check(kernels, variant)
+        wrong = first_mismatch(kernels, variant)
+        require(
+            wrong is None,
+            f"the Triton kernels give wrong {wrong} on {variant.device} in {variant.dtype}: "
+            f"update the GPU's driver and PyTorch, or {WAY_OUT}",
+        )
         _passed.add(variant)
 
 
-def _check(kernels: fused.Kernels, variant: Variant) -> None:
+def first_mismatch(kernels: Fused, variant: Variant) -> str | None:
+    """What the kernels get wrong, if anything. Autocast must be on as the variant's type needs."""
     # The caller may be testing, or within activation checkpointing, which counts saved tensors.
     with (
         torch.inference_mode(False),
         torch.enable_grad(),
         saved_tensors_hooks(Tensor.detach, lambda saved: saved),
     ):
-        comparisons = _compare_firing(kernels, variant)
+        comparisons = _compare(kernels, variant, trains_norm=False)
         if variant.has_norm:
-            comparisons += _compare_norm(kernels, variant)
+            passing_on = variant._replace(neuron=NEURONS["relu"], pool=Pool.NONE)
+            comparisons += _compare(kernels, passing_on, trains_norm=True)
     for name, found, expected, tolerance in comparisons:
         error = (found.detach().cpu().float() - expected.detach().float()).abs().max()
-        require(
-            error <= tolerance * expected.detach().abs().max(),
-            f"the Triton kernels give wrong {name} on {variant.device} in {variant.dtype}: "
-            f"update the GPU's driver and PyTorch, or {WAY_OUT}",
-        )
+        if not error <= tolerance * expected.detach().abs().max():
+            return name
+    return None
 
 
 class Comparison(NamedTuple):
@@ -88,47 +94,70 @@ class Comparison(NamedTuple):
     tolerance: float = 0.0
 
 
-def _compare_firing(kernels: fused.Kernels, variant: Variant) -> list[Comparison]:
-    inputs, layer = _tiny_block(variant, variant.device)
-    found = fused.run(kernels, inputs, layer)
-    with torch.no_grad():
-        untraced = fused.run(kernels, inputs, layer)
-    gradients = _gradients(found, inputs, layer)
+class _OwnNorm(BatchNorm):
+    spans_ranks = False  # the other ranks may not be checking
 
-    inputs, layer = _tiny_block(variant, torch.device("cpu"))
+
+def _compare(kernels: Fused, variant: Variant, trains_norm: bool) -> list[Comparison]:
+    inputs, layer = _tiny_block(variant, variant.device, trains_norm)
+    firings = [kernels.run(inputs, layer)]
+    if not trains_norm:
+        with torch.no_grad():
+            firings.append(kernels.run(inputs, layer))
+    gradients = _gradients(firings[0], inputs, layer)
+
+    inputs, truth = _tiny_block(variant, torch.device("cpu"), trains_norm)
     with torch.autocast("cpu", enabled=False):
-        expected = reference.run(inputs, layer)
+        expected = reference.run(inputs, truth)
+        expected_gradients = _gradients(expected, inputs, truth)
 
     tolerance = TOLERANCE[variant.dtype]
     comparisons = []
-    for output, spike_counts in (found, untraced):
+    if layer.norm is not None and truth.norm is not None:
+        for pair in zip(layer.norm.buffers(), truth.norm.buffers(), strict=True):
+            comparisons.append(Comparison("statistics", *pair, TOLERANCE[torch.float32]))
+    for output, spike_counts in firings:
         comparisons += [
             Comparison("spikes", output > 0, (expected.output > 0).float()),
             Comparison("outputs", output, expected.output, tolerance),
             Comparison("spike counts", spike_counts, expected.spike_counts),
         ]
-    for pair in zip(gradients, _gradients(expected, inputs, layer), strict=True):
+    for pair in zip(gradients, expected_gradients, strict=True):
         comparisons.append(Comparison("gradients", *pair, tolerance))
     return comparisons
 
 
-def _tiny_block(variant: Variant, device: torch.device) -> tuple[Tensor, Layer]:
+def _tiny_block(variant: Variant, device: torch.device, trains_norm: bool) -> tuple[Tensor, Layer]:
     neuron, channels = variant.neuron, variant.channels
     inputs = _source(variant).to(device).requires_grad_(not variant.in_channels)
-    weight = None
+    weight = bias = norm = None
     if variant.in_channels:
         weight = _eighths(-4, 8, channels, variant.in_channels, 3, 3).to(device).requires_grad_()
-    bias = _eighths(0, 4, channels).to(device).requires_grad_()
+    if variant.has_norm:
+        norm = _tiny_norm(channels, trains_norm).to(device)
+    else:
+        bias = _eighths(0, 4, channels).to(device).requires_grad_()
     decay, gain = (torch.full((), 0.5, dtype=torch.float32, device=device) for _ in range(2))
     return inputs, Layer(
         weight,
         bias,
-        None,
+        norm,
         replace(neuron, threshold=1.0 if neuron.threshold else 0.0),
         decay.requires_grad_(neuron.learns_decay),
-        gain.requires_grad_(neuron.learns_decay or variant.has_norm),
+        gain.requires_grad_(neuron.learns_decay),
         variant.pool,
     )
+
+
+def _tiny_norm(channels: int, training: bool) -> BatchNorm:
+    norm = _OwnNorm(channels).float().train(training)
+    weight, bias, mean = _eighths(1, 2, 3, channels)
+    if training:
+        norm.weight.data, norm.bias.data = 4 * weight, bias + HEADROOM
+    else:
+        norm.weight.data, norm.bias.data = 4 * weight * DEVIATION, bias
+        norm.running_mean, norm.running_var = mean, torch.full_like(mean, DEVIATION**2)
+    return norm
 
 
 def _source(variant: Variant) -> Tensor:
@@ -141,30 +170,9 @@ def _source(variant: Variant) -> Tensor:
 def _gradients(firing: Firing, inputs: Tensor, layer: Layer) -> tuple[Tensor, ...]:
     leaves = inputs, layer.weight, layer.bias, layer.decay, layer.gain
     wanted = [leaf for leaf in leaves if leaf is not None and leaf.requires_grad]
+    wanted += layer.norm.parameters() if layer.norm else []
     by_output = _eighths(1, 8, *firing.output.shape).to(firing.output)
     return torch.autograd.grad(firing.output, wanted, by_output)
-
-
-def _compare_norm(kernels: fused.Kernels, variant: Variant) -> list[Comparison]:
-    source, tolerance = _source(variant), TOLERANCE[variant.dtype]
-    on_device = source.to(variant.device, variant.dtype)
-    if variant.in_channels:
-        patches = F.unfold(source.flatten(0, 1).movedim(-1, 1), 3, padding=1)
-        rows = F.pad(patches.mT.flatten(0, 1), (0, 1), value=1).double()
-        return [
-            Comparison("statistics", kernels.patch_gram(kernels.pack(on_device)), rows.T @ rows)
-        ]
-
-    rows = source.flatten(0, -2)
-    sums, squares = kernels.channel_moments(on_device)
-    scale, shift = _eighths(1, 8, 2, variant.channels)
-    target = on_device.clone()
-    kernels.add_affine(target, on_device, scale.to(variant.device), shift.to(variant.device))
-    return [
-        Comparison("statistics", sums, rows.sum(0)),
-        Comparison("statistics", squares, rows.square().sum(0)),
-        Comparison("gradients", target, source + source * scale + shift, tolerance),
-    ]
 
 
 def _eighths(least: int, most: int, *shape: int) -> Tensor:

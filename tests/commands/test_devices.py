@@ -12,7 +12,7 @@ from lightning.pytorch.accelerators import CPUAccelerator
 from datamodules import loading
 from datamodules.folder import FolderIdentity
 from kinespike.configs import FOLDER
-from lightning_modules.spiking import fused
+from lightning_modules.spiking import backends
 from tests.running import IDENTITY, PROGRAM, QUIET, call, finish, fit, refusal, start
 
 SLURM = {
@@ -101,5 +101,5 @@ def test_running_out_of_memory_gives_advice(walkers, monkeypatch, capsys):
     def runs_out(*_):
         raise torch.OutOfMemoryError("CUDA out of memory. Tried to allocate 2.34 GiB")
 
-    monkeypatch.setattr(fused, "run", runs_out)
+    monkeypatch.setattr(backends, "run", runs_out)
     assert "--data.batch_size" in refusal(capsys, "fit", *IDENTITY, f"--data.root={walkers}")

@@ -19,15 +19,15 @@ from torch.utils._pytree import tree_leaves, tree_map_only
 from torch.utils.backend_registration import _setup_privateuseone_for_python_backend
 
 from kinespike import cluster
-from lightning_modules.spiking import backends
+from lightning_modules.spiking import backends, self_check
+from tests.devices import ledger
 
 NAME = "pretend"
 aten = torch.ops.aten
-TRANSFERS = {aten._to_copy, aten.copy_}
-INDEXING = {aten.index, aten.index_put, aten.index_put_, aten._index_put_impl_}
 AUTOCAST_TO_HALF = (aten.linear, aten.conv2d, aten.matmul)
 
 launches = Counter()  # of each Triton kernel, by its name and the type of its first tensor
+skips_kernels = False
 
 
 class PretendTensor(torch.Tensor):
@@ -51,7 +51,7 @@ class PretendTensor(torch.Tensor):
         return self.detach().cpu().__reduce_ex__(protocol)
 
     def tolist(self):
-        return self.host.tolist()
+        return self.cpu().tolist()
 
     def numpy(self, **_):
         raise TypeError(f"a tensor on {NAME} cannot become a NumPy array")
@@ -79,6 +79,9 @@ def dispatch(operator, args, kwargs):
     if destination is not None:
         host_kwargs["device"] = torch.device("cpu")
     result = operator(*host_args, **host_kwargs)
+    if operator.overloadpacket in ledger.EMPTY and skips_kernels:
+        result.zero_()
+    ledger.note_operator(operator, args, kwargs, result, is_pretend)
 
     if torch.Tag.inplace_view in operator.tags:  # the wrapper must follow its data's new shape
         with torch._C._DisableTorchDispatch(), torch._C._AutoDispatchBelowADInplaceOrView():
@@ -96,9 +99,9 @@ def dispatch(operator, args, kwargs):
 
 def refuse_mixed_devices(operator, args, kwargs):
     """CUDA's rules: the CPU may give single numbers and indices, and copies go either way."""
-    if operator.overloadpacket in TRANSFERS:
+    if operator.overloadpacket in ledger.TRANSFERS:
         return
-    if operator.overloadpacket in INDEXING and is_pretend(args[0]):
+    if operator.overloadpacket in ledger.INDEXING and is_pretend(args[0]):
         args = (args[0], *args[2:])
     tensors = tensors_in(args, kwargs)
     strangers = [tensor for tensor in tensors if not is_pretend(tensor)]
@@ -125,8 +128,10 @@ def interpret(kernel, run, *args, **kwargs):
     """A kernel gets bare pointers, so it would silently misread any other tensor."""
     assert all(is_pretend(tensor) and tensor.is_contiguous() for tensor in tensors_in(args))
     launches[f"{kernel.__name__} {args[0].dtype}"] += 1
-    with torch._C._DisableTorchDispatch():
-        return run(kernel, *on_host(args), **kwargs)
+    ledger.note_kernel(kernel.__name__, tensors_in(args))
+    if not skips_kernels:
+        with torch._C._DisableTorchDispatch():
+            run(kernel, *on_host(args), **kwargs)
 
 
 def autocast(operator, *args, **kwargs):
@@ -171,8 +176,19 @@ def pretend_gpu():
     with (
         patch.dict(backends.FUSED, {NAME: backends.FUSED["cuda"]}),
         patch.object(InterpretedFunction, "run", partialmethod(interpret, InterpretedFunction.run)),
+        patch.object(torch, "Event", ledger.Event),
         patch.object(cluster, "trainer_options", partial(trainer_options, cluster.trainer_options)),
         torch.autograd.set_multithreading_enabled(False),
         Dispatcher(),
     ):
         yield torch.device(NAME, 0)
+
+
+@contextmanager
+def only_counting():
+    """The slow interpreter is left out, so kernels give zeros. Counts depend on no value."""
+    with (
+        patch.dict(globals(), skips_kernels=True),
+        patch.object(self_check, "require_correct", lambda *_: None),
+    ):
+        yield

@@ -53,7 +53,7 @@ def test_sound_kernels_pass_once(in_channels, neuron, pool, batch_norm, dtype, m
     block, frames = block_and_frames(in_channels, neuron, pool, batch_norm)
     with torch.autocast(DEVICE, torch.float16, enabled=dtype == torch.float16):
         block(frames)
-        monkeypatch.setattr(self_check, "_check", None)
+        monkeypatch.setattr(self_check, "first_mismatch", None)
         block(frames[:, :1])
     assert [variant.dtype for variant in self_check._passed] == [dtype]
 
@@ -90,11 +90,14 @@ def one_flipped_spike(result):
     ("in_channels", "kernel", "damage", "culprit"),
     [
         (2, "forward", one_flipped_spike, "spikes"),
-        (2, "backward", lambda found: found._replace(weight=found.weight.flip(3)), "gradients"),
+        (2, "backward", lambda found: (found[0].flip(3), found[1]), "gradients"),
         (2, "patch_gram", lambda gram: gram.roll(1, 0), "statistics"),
-        (8, "backward", lambda found: found._replace(inputs=found.inputs * 1.1), "gradients"),
-        (8, "backward", lambda found: found._replace(decay=found.decay * torch.nan), "gradients"),
-        (8, "channel_moments", lambda moments: moments[::-1], "statistics"),
+        (8, "backward", lambda found: (found[0] * 1.1, found[1]), "gradients"),
+        (8, "channel_moments", lambda parts: parts.flip(2), "statistics"),
+        (8, "normalize", lambda found: (found[0] * 1.1, *found[1:]), "spikes"),
+        (8, "channel_gradients", lambda rows: rows._replace(neuron=rows.neuron / 0), "gradients"),
+        (2, "channel_gradients", lambda rows: rows._replace(moments=rows.moments / 2), "gradients"),
+        (8, "channel_gradients", lambda rows: rows._replace(moments=rows.moments / 2), "gradients"),
     ],
 )
 def test_a_wrong_kernel_never_serves(in_channels, kernel, damage, culprit, monkeypatch):

@@ -10,7 +10,7 @@ from triton.runtime.jit import mangle_type
 
 from benchmarks.papers import gait_encoder, gesture_encoder
 from lightning_modules.spiking import backends, self_check
-from lightning_modules.spiking.gpu import backend
+from lightning_modules.spiking.gpu import backend, block
 
 
 def compile_instead(kernel, grid, *arguments, **constants):
@@ -45,11 +45,13 @@ if __name__ == "__main__":
         (torch.bfloat16, "lif"),
         (torch.float16, "liaf"),
     ):
-        backend.compute_dtype = lambda device, dtype=dtype: dtype
+        block.compute_dtype = lambda device, dtype=dtype: dtype
         gesture_encoder([64, 64], neuron=neuron)(
             torch.zeros(2, 2, 2, 16, 16)
         ).output.sum().backward()
-        if dtype != torch.float16:
+        if dtype == torch.float16:
+            gesture_encoder([64], neuron=neuron).eval()(torch.zeros(2, 2, 2, 16, 16))
+        else:
             gait_encoder((14, 18), [16, 32], 20)(
                 torch.zeros(2, 2, 1, 18, 14)
             ).output.sum().backward()

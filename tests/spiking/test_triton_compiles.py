@@ -17,4 +17,6 @@ def test_kernels_compile(architecture):
         "patch_gram",
         "channel_moments",
         "add_affine",
+        "normalize",
+        "channel_gradients",
     }

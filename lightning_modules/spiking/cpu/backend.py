@@ -1,4 +1,4 @@
-"""`fused.Kernels` on the CPU: tensors in and out of the Numba kernels, in float32."""
+"""Tensors in and out of the Numba kernels, in float32. Images are ``[B, T, H, W, C]``."""
 
 import math
 from typing import Any, NamedTuple
@@ -14,7 +14,7 @@ from lightning_modules.spiking import dense
 from lightning_modules.spiking.cpu import firing, moments, sparse, winograd
 from lightning_modules.spiking.cpu.lanes import LANES, Array
 from lightning_modules.spiking.cpu.sparse import Nonzeros
-from lightning_modules.spiking.layer import Firing, Gradients, Trace
+from lightning_modules.spiking.layer import Firing, Trace
 from lightning_modules.spiking.neurons import Neuron, Pool
 
 # Past this share of non-zero inputs, oneDNN's dense convolution is faster.
@@ -31,11 +31,18 @@ class Packed(NamedTuple):
     shape: torch.Size
 
 
-def compute_dtype(device: torch.device) -> torch.dtype:
-    return torch.float32
+class Gradients(NamedTuple):
+    """In the order of the forward pass's arguments."""
+
+    inputs: Tensor | None
+    weight: Tensor | None
+    scale: Tensor | None
+    shift: Tensor
+    decay: Tensor | None
 
 
 def pack(inputs: Tensor) -> Packed | None:
+    """The non-zero inputs; None if there are too many for that to pay."""
     _workers()
     channels = inputs.size(-1)
     rows = inputs.detach().flatten(0, 2).flatten(1).numpy()
@@ -48,6 +55,7 @@ def pack(inputs: Tensor) -> Packed | None:
 
 
 def patch_gram(packed: Packed) -> Tensor:
+    """The float64 Gram matrix of all 3x3 patches, ordered (channel, row, column), then a 1."""
     _, _, height, width, channels = packed.shape
     size = 9 * channels
     selectors = _taps(torch.eye(size + 1, size).view(size + 1, channels, 3, 3))
@@ -110,6 +118,7 @@ def channel_moments(currents: Tensor) -> tuple[Tensor, Tensor]:
 
 
 def add_affine(target: Tensor, currents: Tensor, scale: Tensor, shift: Tensor) -> None:
+    """``target += currents * scale + shift``."""
     if target.size(-1) % LANES:
         target.addcmul_(currents, scale).add_(shift)
     else:
@@ -128,6 +137,7 @@ def forward(
     pool: Pool,
     traced: bool,
 ) -> tuple[Firing, Trace]:
+    """Fire on ``currents * scale + shift``: the source, or with a weight its convolution."""
     clips, steps, height, width, _ = source.shape
     channels = _padded(len(shift))
     rows = height // pool.side
@@ -165,6 +175,10 @@ def backward(
     pool: Pool,
     wants_inputs: bool,
 ) -> Gradients:
+    """Carry the output's gradient back through time, to a source of this shape.
+
+    A weight comes with the scale in it. Currents come only if the scale wants a gradient.
+    """
     clips, _, height, width, _ = shape
     channels = _padded(len(scale))
     currents = _empty_images(shape, channels) if wants_inputs else _NO_IMAGES

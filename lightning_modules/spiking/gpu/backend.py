@@ -1,7 +1,7 @@
-"""`fused.Kernels` on CUDA: launches the Triton kernels, in autocast's type if there is one."""
+"""Tensors in and out of the Triton kernels. Images are contiguous ``[B, T, H, W, C]``."""
 
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
@@ -10,10 +10,10 @@ from triton import cdiv, knobs, next_power_of_2
 from datamodules.compiler_cache import ensure_cache
 from datamodules.errors import InputError
 from lightning_modules.spiking import dense
-from lightning_modules.spiking.fused import MAX_GRAM_CHANNELS
-from lightning_modules.spiking.gpu import firing, moments, toolchain
-from lightning_modules.spiking.layer import Firing, Gradients, Trace
+from lightning_modules.spiking.gpu import firing, moments, norm, toolchain
+from lightning_modules.spiking.layer import Firing, Trace
 from lightning_modules.spiking.neurons import Neuron, Pool
+from lightning_modules.spiking.norm import BatchNorm
 
 MIN_DOT_SIDE = 16
 MAX_TILE_CHANNELS = 64
@@ -22,23 +22,33 @@ TILES_PER_SUM = 32
 ensure_cache("TRITON_CACHE_DIR", Path(knobs.cache.dir))
 
 
-def compute_dtype(device: torch.device) -> torch.dtype:
-    autocasts = torch.is_autocast_enabled(device.type)
-    return torch.get_autocast_dtype(device.type) if autocasts else torch.float32
+class Drive(NamedTuple):
+    """What turns a source into the neurons' input, and their constants. See `norm`."""
+
+    weight: Tensor | None
+    scale: Tensor | None
+    shift: Tensor | None
+    decay: Tensor
+    gain: Tensor
 
 
-def pack(inputs: Tensor) -> Tensor | None:
-    return inputs if inputs.size(-1) <= MAX_GRAM_CHANNELS and not inputs.requires_grad else None
+class ChannelGradients(NamedTuple):
+    """Rows of one ``[6, C]`` tensor, in pairs. The norm's are filled only if there is one."""
+
+    parameters: Tensor  # of the bias, and of the norm's weight
+    neuron: Tensor  # each channel's share of the decay's, and of the gain's
+    moments: Tensor  # a scale and a shift: each current's gradient through the batch's statistics
 
 
-def patch_gram(packed: Tensor) -> Tensor:
-    _, _, height, width, channels = packed.shape
-    size, pixels, side = packed.shape[:-1].numel(), 128, moments.GRAM_SIDE.value
-    parts = packed.new_empty(cdiv(size, pixels * TILES_PER_SUM), side, side, dtype=torch.float32)
+def patch_gram(frames: Tensor) -> Tensor:
+    """The float64 Gram matrix of all 3x3 patches, ordered (channel, row, column), then a 1."""
+    _, _, height, width, channels = frames.shape
+    size, pixels, side = frames.shape[:-1].numel(), 128, moments.GRAM_SIDE.value
+    parts = frames.new_empty(cdiv(size, pixels * TILES_PER_SUM), side, side, dtype=torch.float32)
     _launch(
         moments.patch_gram,
         (len(parts),),
-        packed,
+        frames,
         parts,
         size,
         H=height,
@@ -51,64 +61,67 @@ def patch_gram(packed: Tensor) -> Tensor:
     return parts.sum(0, dtype=torch.float64)[: 9 * channels + 1, : 9 * channels + 1]
 
 
-def convolve(inputs: Tensor, packed: Tensor | None, weight: Tensor) -> Tensor:
-    return dense.convolve(inputs, weight)
-
-
-def channel_moments(currents: Tensor) -> tuple[Tensor, Tensor]:
+def channel_moments(currents: Tensor) -> Tensor:
+    """``[parts, 3, C]``: sums, sums of squares, and counts."""
     size, tile = currents.shape[:-1].numel(), _tile(currents.size(-1), 2048)
     grid = _grid(cdiv(size, TILES_PER_SUM), tile)
-    parts = currents.new_empty(grid[0], 2, currents.size(-1), dtype=torch.float32)
+    parts = currents.new_empty(grid[0], 3, currents.size(-1), dtype=torch.float32)
     _launch(moments.channel_moments, grid, currents, parts, size, **tile, TILES=TILES_PER_SUM)
-    return parts[:, 0].sum(0, dtype=torch.float64), parts[:, 1].sum(0, dtype=torch.float64)
+    return parts
+
+
+def normalize(layer: BatchNorm, parts: Tensor | None) -> tuple[Tensor, Tensor, Tensor]:
+    """The scale, the shift and the statistics, for a batch with these moments or a test batch."""
+    channels = len(layer.weight)
+    scale, shift = (layer.weight.new_empty(channels, dtype=torch.float32) for _ in range(2))
+    statistics = scale.new_empty(3, channels, dtype=torch.float64)
+    if parts is not None:
+        layer.batches_seen.add_(1)
+    _launch(
+        norm.normalize,
+        (cdiv(channels, norm.CHANNELS.value),),
+        layer.weight,
+        layer.bias,
+        layer.running_mean,
+        layer.running_var,
+        layer.batches_seen,
+        parts,
+        scale,
+        shift,
+        statistics,
+        0 if parts is None else len(parts),
+        C=channels,
+    )
+    return scale, shift, statistics
 
 
 def add_affine(target: Tensor, currents: Tensor, scale: Tensor, shift: Tensor) -> None:
+    """``target += currents * scale + shift``."""
     size, tile = currents.shape[:-1].numel(), _tile(currents.size(-1), 2048)
-    _launch(
-        moments.add_affine,
-        _grid(size, tile),
-        target,
-        currents,
-        scale.contiguous(),
-        shift.contiguous(),
-        size,
-        **tile,
-    )
+    _launch(moments.add_affine, _grid(size, tile), target, currents, scale, shift, size, **tile)
 
 
 def forward(
-    source: Tensor,
-    weight: Tensor | None,
-    scale: Tensor,
-    shift: Tensor,
-    decay: Tensor,
-    neuron: Neuron,
-    pool: Pool,
-    traced: bool,
+    source: Tensor, drive: Drive, neuron: Neuron, pool: Pool, traced: bool
 ) -> tuple[Firing, Trace]:
+    """Fire on the source or, with a weight, on its convolution."""
     clips, steps, height, width, _ = source.shape
-    shape = (clips, steps, height // pool.side, width // pool.side, len(shift))
+    channels = source.size(-1) if drive.weight is None else len(drive.weight)
+    shape = (clips, steps, height // pool.side, width // pool.side, channels)
     output = source.new_empty(shape)
     trace = Trace(
         excess=source.new_empty(shape if traced else 0),
         flags=source.new_empty(shape if traced else 0, dtype=torch.uint8),
         sensitivity=source.new_empty(shape if traced and neuron.learns_decay else 0),
     )
-    spike_counts = source.new_empty(clips, shape[2] * shape[3], len(shift), dtype=torch.int32)
-    size, constants = (
-        spike_counts.shape[:2].numel(),
-        _constants(source.shape, weight, len(shift), neuron, pool),
-    )
-    filters = None if weight is None else weight.contiguous()
+    spike_counts = source.new_empty(clips, shape[2] * shape[3], channels, dtype=torch.int32)
+    size = spike_counts.shape[:2].numel()
+    constants = _constants(source.shape, drive.weight, channels, neuron, pool)
     _launch(
         firing.forward,
         _grid(size, constants),
         source,
-        filters,
-        scale,
-        shift,
-        decay,
+        *drive,
         output,
         *trace,
         spike_counts,
@@ -125,47 +138,64 @@ def backward(
     trace: Trace,
     source: Tensor | None,
     shape: torch.Size,
-    weight: Tensor | None,
-    scale: Tensor,
-    decay: Tensor,
+    drive: Drive,
     neuron: Neuron,
     pool: Pool,
-    wants_inputs: bool,
-) -> Gradients:
+) -> tuple[Tensor, Tensor]:
+    """Carry the output's gradient back through time, to a source of this shape.
+
+    It gives the currents' gradient or else the weight's, and the sums for `channel_gradients`.
+    Currents come only if the factor wants a gradient.
+    """
     clips, steps, rows, columns, channels = gradient.shape
     slots, size = firing.SLOTS.value, clips * rows * columns
-    by_source = by_weight = None
-    if weight is None:
+    constants = _constants(shape, drive.weight, channels, neuron, pool)
+    if drive.weight is None:
         has_dropped_edge = shape[2] % pool.side or shape[3] % pool.side
-        by_source = gradient.new_zeros(shape) if has_dropped_edge else gradient.new_empty(shape)
+        found = gradient.new_zeros(shape) if has_dropped_edge else gradient.new_empty(shape)
     else:
-        by_weight = weight.new_zeros(slots, *weight.shape)
-    sums = scale.new_zeros(slots, 3, channels)
-    constants = _constants(shape, weight, channels, neuron, pool)
+        found = drive.weight.new_zeros(slots, *drive.weight.shape)
+    sums = drive.gain.new_zeros(slots, 3, channels)
     _launch(
         firing.backward,
         _grid(size, constants),
         gradient,
         *trace,
         source,
-        scale,
-        decay,
-        by_source,
-        by_weight,
+        drive.scale,
+        drive.decay,
+        drive.gain,
+        *((found, None) if drive.weight is None else (None, found)),
         sums,
         steps,
         size,
         **constants,
-        WANTS_SCALE=weight is None and source is not None,
+        WANTS_FACTOR=drive.weight is None and source is not None,
     )
-    by_scale, by_shift, decays = sums.sum(0)
-    return Gradients(
-        by_source,
-        None if by_weight is None else by_weight.sum(0),
-        by_scale,
-        by_shift,
-        decays.sum() if neuron.learns_decay else None,
+    return found if drive.weight is None else found.sum(0), sums
+
+
+def channel_gradients(
+    sums: Tensor, drive: Drive, statistics: Tensor | None, by_weight: Tensor | None
+) -> ChannelGradients:
+    """It also multiplies ``by_weight`` by the factor, in place."""
+    channels = sums.size(-1)
+    rows = sums.new_empty(6, channels)
+    _launch(
+        norm.channel_gradients,
+        (cdiv(channels, norm.CHANNELS.value),),
+        sums,
+        drive.weight,
+        drive.scale,
+        drive.shift,
+        drive.gain,
+        statistics,
+        by_weight,
+        rows,
+        C=channels,
+        TAPS=0 if drive.weight is None else drive.weight.shape[1:].numel(),
     )
+    return ChannelGradients(*rows.split(2))
 
 
 def _constants(

@@ -11,7 +11,13 @@ import triton
 import triton.language as tl
 
 from lightning_modules.spiking import neurons
-from lightning_modules.spiking.gpu.tiles import locate, offsets, window, window_filter_offsets
+from lightning_modules.spiking.gpu.tiles import (
+    for_channels,
+    locate,
+    offsets,
+    window,
+    window_filter_offsets,
+)
 
 SIGMOID_SLOPE = tl.constexpr(neurons.SIGMOID_SLOPE)
 PI_SQUARED = tl.constexpr(math.pi**2)
@@ -79,7 +85,7 @@ def _as_operand(weights, DTYPE: tl.constexpr, PRECISION: tl.constexpr):
 
 @triton.jit(do_not_specialize=["steps", "size"])
 def forward(
-    source, weight, scale, shift, decay,
+    source, weight, scale, shift, decay, gain,
     output, excesses, flags, sensitivities, spike_counts,
     steps, size,
     H: tl.constexpr, W: tl.constexpr, C: tl.constexpr, C_IN: tl.constexpr, POOL: tl.constexpr,
@@ -96,8 +102,8 @@ def forward(
     valid = (pixels < size)[:, None] & (channels < C)[None, :]
     clip, y, x = locate(pixels, ROWS, COLUMNS)
     out = offsets(clip * steps, y, x, channels, ROWS, COLUMNS, C)
-    factor = tl.load(scale + channels, channels < C, 0.0)[None, :]
-    bias = tl.load(shift + channels, channels < C, 0.0)[None, :]
+    factor = (for_channels(scale, 1.0, channels, C) * tl.load(gain))[None, :]
+    bias = (for_channels(shift, 0.0, channels, C) * tl.load(gain))[None, :]
     keep = tl.load(decay)
 
     if C_IN > 0:
@@ -164,15 +170,15 @@ def forward(
 
 @triton.jit(do_not_specialize=["steps", "size"])
 def backward(
-    gradient, excesses, flags, sensitivities, source, scale, decay,
+    gradient, excesses, flags, sensitivities, source, scale, decay, gain,
     source_gradient, weight_gradients, sums,
     steps, size,
     H: tl.constexpr, W: tl.constexpr, C: tl.constexpr, C_IN: tl.constexpr, POOL: tl.constexpr,
     THRESHOLD: tl.constexpr, SUBTRACTS: tl.constexpr, ANALOG: tl.constexpr, SIGMOID: tl.constexpr,
     LEARNS_DECAY: tl.constexpr, PIXELS: tl.constexpr, CHANNELS: tl.constexpr, DEPTH: tl.constexpr,
-    PRECISION: tl.constexpr, WANTS_SCALE: tl.constexpr,
+    PRECISION: tl.constexpr, WANTS_FACTOR: tl.constexpr,
 ):  # fmt: skip
-    """Fills the currents' gradient or the filters', and ``sums`` for scale, shift and decay."""
+    """Fills the currents' gradient or the filters', and ``sums`` for factor, bias and decay."""
     SIDE: tl.constexpr = 1 if POOL == 0 else 2
     NEURONS: tl.constexpr = 4 if POOL == AFTER else 1
     ROWS: tl.constexpr = H // SIDE
@@ -182,7 +188,7 @@ def backward(
     valid = (pixels < size)[:, None] & (channels < C)[None, :]
     clip, y, x = locate(pixels, ROWS, COLUMNS)
     out = offsets(clip * steps, y, x, channels, ROWS, COLUMNS, C)
-    factor = tl.load(scale + channels, channels < C, 0.0)[None, :]
+    factor = (for_channels(scale, 1.0, channels, C) * tl.load(gain))[None, :]
     keep = tl.load(decay)
 
     if C_IN > 0:
@@ -193,7 +199,7 @@ def backward(
 
     zero = tl.zeros((PIXELS, CHANNELS), tl.float32)
     carries = (zero,) * NEURONS
-    by_scale, by_shift, by_decay = zero, zero, zero
+    by_factor, by_bias, by_decay = zero, zero, zero
     for step in tl.range(steps, num_stages=3):
         time = tl.cast(steps - 1 - step, tl.int64)
         here = time * (ROWS * COLUMNS * C) + out
@@ -210,7 +216,7 @@ def backward(
             later = carries[q] if SUBTRACTS else tl.where(bits & (1 << q) != 0, 0.0, carries[q])
             own = tl.where(bits & (16 << q) != 0, direct, 0.0) if POOL == AFTER else direct
             next_carries += (own + keep * later,)
-            by_shift += next_carries[q]
+            by_bias += next_carries[q]
         carries = next_carries
 
         if C_IN > 0:
@@ -227,13 +233,13 @@ def backward(
             else:
                 position = time * (H * W * C) + at + (q // 2 * W + q % 2) * C
                 tl.store(source_gradient + position, share * factor, valid)
-                if WANTS_SCALE:
-                    by_scale += share * tl.load(source + position, valid, 0.0).to(tl.float32)
+                if WANTS_FACTOR:
+                    by_factor += share * tl.load(source + position, valid, 0.0).to(tl.float32)
         if C_IN > 0:
             by_filters = next_filters
 
     slot = tl.program_id(0) % SLOTS
-    totals = (by_scale, by_shift, by_decay)
+    totals = (by_factor, by_bias, by_decay)
     for index in tl.static_range(3):
         tl.atomic_add(
             sums + (slot * 3 + index) * C + channels,

@@ -58,8 +58,11 @@ def channel_moments(
         )
         sums += values
         squares += values * values
-    tl.store(parts + tl.program_id(0) * 2 * C + channels, tl.sum(sums, 0), channels < C)
-    tl.store(parts + tl.program_id(0) * 2 * C + C + channels, tl.sum(squares, 0), channels < C)
+    count = tl.minimum(size - tl.program_id(0).to(tl.int64) * (TILES * PIXELS), TILES * PIXELS)
+    row = parts + tl.program_id(0) * 3 * C + channels
+    tl.store(row, tl.sum(sums, 0), channels < C)
+    tl.store(row + C, tl.sum(squares, 0), channels < C)
+    tl.store(row + 2 * C, count.to(tl.float32), channels < C)
 
 
 @triton.jit(do_not_specialize=["size"])

@@ -49,3 +49,13 @@ def window_filter_offsets(
     x = k // C_IN % 4 - q % 2
     inside = (y >= 0) & (y < 3) & (x >= 0) & (x < 3) & (channels[None, :] < C)
     return ((channels[None, :] * C_IN + k % C_IN) * 3 + y) * 3 + x, inside
+
+
+@triton.jit
+def for_channels(values, default, channels, C: tl.constexpr):
+    """Each channel's value, or the default if the block has no such values."""
+    if values is None:
+        loaded = tl.full(channels.shape, default, tl.float32)
+    else:
+        loaded = tl.load(values + channels, channels < C, 0.0).to(tl.float32)
+    return loaded

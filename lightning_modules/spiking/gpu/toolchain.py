@@ -5,8 +5,7 @@ import shutil
 import sysconfig
 from pathlib import Path
 
-from lightning_modules.spiking.self_check import WAY_OUT
-
+WAY_OUT = "pass --model.backend snntorch, which is slower"
 LONGEST_CAUSE = 200
 
 
