@@ -34,23 +34,26 @@ SMALL = [
     "--report=false",
 ]
 EPISODES = [
-    "--config=folder_few_shot",
-    *("--data.n_way=2", "--data.n_shot=1", "--data.n_query=1", "--data.test_way=2"),
+    *("--data.n_way=2", "--data.n_shot=2", "--data.n_query=2", "--data.test_way=2"),
     *("--data.test_shots=[1]", "--data.novel_classes=[c0,c2]", "--data.val_fraction=0"),
 ]
-BATCHES = ["--config=folder_identity", "--data.batch_size=2", "--data.val_fraction=0"]
+BATCHES = ["--config=folder_identity", "--data.val_fraction=0"]
+THREE_BLOCKS = ["--model.channels=[8,8,8]", "--data.batch_size=4"]
 METHODS = {
-    "gait": (60, [*BATCHES, "--model.channels=[8,8,8]"]),
-    "the paper's few-shot": (200, [*EPISODES, "--model.channels=[8,8,8,8]"]),
-    "tuned_identity": (150, [*BATCHES, "--config=tuned_identity", "--model.channels=[8,8,8]"]),
-    "tuned_few_shot": (100, [*EPISODES, "--config=tuned_few_shot", "--model.channels=[8]"]),
+    "gait": (60, [*BATCHES, *THREE_BLOCKS]),
+    "the paper's few-shot": (
+        200,
+        ["--config=folder_few_shot", *EPISODES, "--model.channels=[8,8,8,8]"],
+    ),
+    "tuned_identity": (150, [*BATCHES, "--config=tuned_identity", *THREE_BLOCKS]),
+    "tuned_few_shot": (100, ["--config=folder_few_shot", "--config=tuned_few_shot", *EPISODES]),
 }
 
 
 def second_epoch(options: list[str]) -> list[ledger.Step]:
-    with ledger.recording() as steps, patch.object(Trainer, "test", side_effect=Trained):
-        with suppress(Trained):
-            train("fit", options, quiet=True)
+    ending = patch.object(Trainer, "test", side_effect=Trained)
+    with ledger.recording() as steps, ending, suppress(Trained):
+        train("fit", options, quiet=True)
     assert len(steps) == 2 * STEPS
     return steps[STEPS:]
 
@@ -68,7 +71,7 @@ def main() -> None:
     rows: list[list[object]] = []
     with tempfile.TemporaryDirectory() as scratch, pretend.pretend_gpu(), pretend.only_counting():
         os.environ["KINESPIKE_CACHE"] = scratch
-        root = trees.class_folders(Path(scratch, "clips"), classes=4, clips=STEPS)
+        root = trees.class_folders(Path(scratch, "clips"), classes=4, clips=2 * STEPS)
         for name, (target, options) in METHODS.items():
             places = [f"--data.root={root}", f"--trainer.default_root_dir={scratch}/{len(rows)}"]
             steps = second_epoch([*options, *SMALL, *places, *others])

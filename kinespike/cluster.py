@@ -48,8 +48,10 @@ def trainer_options(options: Any) -> dict[str, Any]:
         plugins.append(SLURMEnvironment(auto_requeue=False))
     elif SLURMEnvironment.detect() and not has_environment:
         plugins.append(LightningEnvironment())  # a single task starts the other ranks itself
+    # Shapes are fixed, so cuDNN's search for its fastest algorithms pays.
+    benchmark = not options.deterministic if options.benchmark is None else options.benchmark
     # The samplers share out the batches themselves.
-    return {"plugins": plugins, "use_distributed_sampler": False, **ranks}
+    return {"plugins": plugins, "use_distributed_sampler": False, "benchmark": benchmark, **ranks}
 
 
 def check_trainer(trainer: Trainer) -> None:

@@ -2,14 +2,17 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from datamodules.clip_set import ClipSet, View
 from lightning_modules.scoring.matching import cosines
+
+if TYPE_CHECKING:
+    from datamodules.clip_set import ClipSet
 
 MOST_SHOTS = 5
 UNLIKE_SHARE = 0.1
@@ -49,7 +52,7 @@ class Calibration:
         return self.thresholds[min(examples, len(self.thresholds)) - 1]
 
 
-def can_calibrate(train: ClipSet, val: ClipSet) -> bool:
+def can_calibrate(train: "ClipSet", val: "ClipSet") -> bool:
     """Data that a network is only tested on may have none of the classes that trained it."""
     classes = set((val or train).labels)
     return len(classes) > 1 and classes <= set(train.labels)
@@ -60,14 +63,16 @@ def _cosine_about(centre: Tensor, embeddings: Tensor, prototypes: Tensor) -> Ten
 
 
 @torch.no_grad()
-def calibrate(embed: Callable[[Tensor], Tensor], train: ClipSet, val: ClipSet) -> Calibration:
+def calibrate(embed: Callable[[Tensor], Tensor], train: "ClipSet", val: "ClipSet") -> Calibration:
     """Score validation clips against prototypes made of training clips of their class.
 
     A run without validation has to make do with other training clips.
     """
+    from datamodules.clip_set import View  # it imports the store, which a recogniser never needs
+
     rng = np.random.default_rng(0)
 
-    def embed_some(clips: ClipSet, label: int, count: int) -> Tensor:
+    def embed_some(clips: "ClipSet", label: int, count: int) -> Tensor:
         indices = rng.permutation(np.flatnonzero(np.asarray(clips.labels) == label))[:count]
         frames = (clips.frames([View(index)])[0] for index in indices)
         return torch.cat([embed(clip).float().cpu() for clip in frames])

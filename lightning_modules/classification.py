@@ -54,9 +54,9 @@ class Classification(Task):
 
     def training_step(self, clips: Clips) -> Tensor:
         (activity, evidence), operations = self.encode(clips.frames)
-        hits = self.readout.decide(evidence.detach()) == clips.labels
+        self.hits.add(self.readout.decide, evidence, clips.labels)
         outputs = ClipOutputs(activity, operations, evidence, clips.labels, self.readout)
-        return self.loss_of(outputs, hits.float().mean())
+        return self.loss_of(outputs)
 
     def observe(self, clips: Clips) -> Rows:
         activity, evidence = self.encoder(clips.frames)

@@ -9,7 +9,6 @@ from datamodules.batches import Clips, Episode
 from datamodules.errors import require
 from lightning_modules.encoder import Encoder, FrameShape
 from lightning_modules.losses import EpisodeOutputs, Loss, PrototypeCrossEntropy
-from lightning_modules.losses.episodes import prototype_logits
 from lightning_modules.nearest import sole_best
 from lightning_modules.readouts import ClassReadout, Harmonics, MeanOverTime, Readout
 from lightning_modules.scoring.baseline import PooledFrames
@@ -67,9 +66,10 @@ class FewShot(Task):
         fast, slow = fast.unflatten(0, (episode.n_way, -1)), None
         if self.auxiliary is not None:
             slow = self.auxiliary(episode.slow).output.unflatten(0, (episode.n_way, -1))
-        logits, targets = prototype_logits(fast.detach(), episode.n_shot)
         outputs = EpisodeOutputs(activity, operations, fast, slow, episode.n_shot)
-        return self.loss_of(outputs, (sole_best(logits) == targets).float().mean())
+        loss = self.loss_of(outputs)
+        self.hits.add(sole_best, *outputs.logits_and_targets)
+        return loss
 
     def observe(self, clips: Clips) -> Rows:
         return {"embeddings": self.embed(clips.frames), **facts_of(clips)}

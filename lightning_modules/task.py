@@ -17,6 +17,7 @@ from datamodules.errors import require
 from lightning_modules import saving
 from lightning_modules.calibration import Calibration, calibrate, can_calibrate
 from lightning_modules.encoder import Encoder, Encoding, FrameShape
+from lightning_modules.hits import Hits
 from lightning_modules.losses import Loss, Outputs
 from lightning_modules.optimizers import fused_where_possible
 from lightning_modules.readouts import Readout
@@ -37,6 +38,7 @@ class Task(LightningModule, ABC):
 
     Attributes:
         encoder: What runs at inference, and so what the callbacks measure.
+        hits: This epoch's training answers, which `training_step` adds to.
         results: The latest validation and test metrics, the callbacks' included, in full precision.
         findings: The callbacks' JSON-ready material for the report.
         tested: The latest test's scores, clip by clip, with the network and without.
@@ -73,6 +75,7 @@ class Task(LightningModule, ABC):
         self.tested: Tested | None = None
         self.calibration: Calibration | None = None
         self._collector = ClipCollector()
+        self.hits = Hits()
         self._step_values: dict[str, list[Tensor]] = {}
         require(self.terms, "--model.losses needs at least one term")
         for name, term in self.terms.items():
@@ -117,7 +120,7 @@ class Task(LightningModule, ABC):
         with SynapticOperations(self.encoder) as operations:
             return self.encoder(frames), operations.total
 
-    def loss_of(self, outputs: Outputs, accuracy: Tensor) -> Tensor:
+    def loss_of(self, outputs: Outputs) -> Tensor:
         """The weighted sum of the terms, each of which is logged."""
         terms = self.terms
         values = {name: term(outputs) for name, term in terms.items()}
@@ -126,7 +129,7 @@ class Task(LightningModule, ABC):
             for name, value in values.items()
         )
         loss: Tensor = sum(others, first)
-        self.log_training({"loss": loss, "acc": accuracy, **(values if others else {})})
+        self.log_training({"loss": loss, **(values if others else {})})
         return loss
 
     @abstractmethod
@@ -178,6 +181,9 @@ class Task(LightningModule, ABC):
 
     def on_train_epoch_end(self) -> None:
         kept, self._step_values = self._step_values, {}
+        accuracy, self.hits = self.hits.accuracy(), Hits()
+        if accuracy is not None:
+            kept["acc"] = [accuracy]
         for name, values in kept.items():
             mean = torch.stack(values).float().mean()
             self.log(f"train/{name}", mean, prog_bar=name in ("loss", "acc"), sync_dist=True)

@@ -11,7 +11,7 @@ def run_in_process(monkeypatch):
     """Returns the list of the trials that start."""
     started = []
 
-    def start(trial, environment):
+    def start(trial, slot):
         started.append(trial)
         folder = f"--trainer.default_root_dir={trial.folder}"
         try:

@@ -10,6 +10,7 @@ from datamodules.errors import listed, printable, require
 from datamodules.events import files
 from datamodules.events.layout import class_recordings
 from kinespike.commands.options import CommandParser, reader_options
+from kinespike.starting import import_recognition
 
 if TYPE_CHECKING:
     from kinespike.recognition import Recognizer
@@ -53,6 +54,7 @@ def main(arguments: Sequence[str]) -> None:
     )
     files.report_skipped(skipped)
 
+    import_recognition()
     with locked(given.out):
         recognizer = _open(given.out, given.ckpt_path, given.trust)
         recognizer.read_options = reader_options(given, asdict(recognizer.read_options))

@@ -15,6 +15,7 @@ from datamodules.events.layout import class_key
 from datamodules.events.reader import EventStream, naming_file
 from datamodules.events.recording import Size, extent
 from kinespike.commands.options import CommandParser, reader_options
+from kinespike.starting import import_recognition
 
 if TYPE_CHECKING:
     from kinespike.recognition import Detection, Recognizer
@@ -46,6 +47,7 @@ def main(arguments: Sequence[str]) -> None:
     parser.add_trust_option()
     parser.add_reader_options()
     given = parser.parse_intermixed_args(arguments)
+    import_recognition()
     from kinespike.recognition import Recognizer
 
     recognizer = Recognizer.load(given.recognizer, given.trust)

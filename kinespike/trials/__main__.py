@@ -1,18 +1,44 @@
-"""A trial's process: ``python -m kinespike.trials SWEEP_PID FINGERPRINT FOLDER [options]``.
+"""A trial's process: ``python -m kinespike.trials SWEEP_PID [FINGERPRINT FOLDER options...]``.
 
-Lightning starts a trial's other ranks with the same command line, so they end with the sweep too.
+Given the sweep alone, it gets ready and then waits to be told its trial. Lightning starts a
+trial's other ranks with the whole command line, so they end with the sweep too.
 """
 
+import json
+import os
 import sys
+from contextlib import suppress
+from importlib import import_module
 
 from datamodules.errors import InputError
 from datamodules.workers import end_with
 from kinespike import cli
+from kinespike.starting import importing, start_numba
 from kinespike.trials.arguments import fingerprint
 
+# PyTorch imports its compiler with the first optimiser.
+SLOW_IMPORTS = "kinespike.training", "kinespike.report.run", "torch._dynamo"
 
-def main(sweep_pid: str, planned: str, folder: str, *arguments: str) -> None:
-    end_with(int(sweep_pid))
+
+def get_ready() -> None:
+    # Nothing is logged yet. Whatever fails here fails again in the trial, which says so.
+    with suppress(Exception), importing():
+        for module in SLOW_IMPORTS:
+            import_module(module)
+        start_numba()
+
+
+def wait_for_trial() -> list[str]:
+    """Its arguments. From now on, the output goes to its log."""
+    log, *arguments = json.load(sys.stdin)
+    with open(log, "ab") as file:
+        for stream in (sys.stdout, sys.stderr):
+            stream.flush()
+            os.dup2(file.fileno(), stream.fileno())
+    return arguments
+
+
+def run(planned: str, folder: str, *arguments: str) -> None:
     try:
         found = fingerprint(arguments)
     except (InputError, OSError) as error:
@@ -24,4 +50,8 @@ def main(sweep_pid: str, planned: str, folder: str, *arguments: str) -> None:
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    end_with(int(sys.argv[1]))
+    get_ready()
+    if not sys.argv[2:]:
+        sys.argv += wait_for_trial()
+    run(*sys.argv[2:])

@@ -15,6 +15,7 @@ from pathlib import Path
 import psutil
 from filelock import FileLock
 
+from kinespike.trials.slot import Slot
 from kinespike.trials.trial import Trial
 
 log = logging.getLogger(__name__)
@@ -27,7 +28,7 @@ GRACE_SECONDS = 2
 class _Attempt:
     trial: Trial
     lock: FileLock
-    environment: dict[str, str]
+    slot: Slot
     process: subprocess.Popen[bytes]
 
 
@@ -41,7 +42,8 @@ def run_trials(
     One trial at a time runs in each environment. A failed trial is tried once in each call, and
     ends nothing. If this call is interrupted its trials end too, and do not count as failed.
     """
-    idle = list(environments)
+    slots = [Slot(environment) for environment in environments]
+    idle = list(slots)
     running: list[_Attempt] = []
     attempted: set[Path] = set()
     try:
@@ -49,16 +51,18 @@ def run_trials(
             while idle and (claimed := _claim_next(known, propose, attempted)):
                 trial, lock = claimed
                 attempted.add(trial.folder)
-                environment = idle.pop(0)
-                running.append(_Attempt(trial, lock, environment, trial.start(environment)))
+                slot = idle.pop(0)
+                running.append(_Attempt(trial, lock, slot, trial.start(slot)))
                 log.info("%s: started, in %s", trial.name, trial.folder)
             if not running:
                 return
             ended = _first_to_end(running)
             _conclude(ended)
             running.remove(ended)
-            idle.append(ended.environment)
+            idle.append(ended.slot)
     finally:
+        for slot in slots:
+            slot.close()
         _stop(running)
 
 

@@ -1,16 +1,14 @@
 """One run of ``fit``: its folder, its lock and its process."""
 
-import os
 import subprocess
-import sys
 from dataclasses import dataclass
 from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-import kinespike
 from datamodules.atomic import write_text
 from kinespike.runs import Run
+from kinespike.trials.slot import Slot
 
 
 @dataclass(frozen=True)
@@ -54,18 +52,9 @@ class Trial:
             return None
         return lock
 
-    def start(self, environment: dict[str, str]) -> subprocess.Popen[bytes]:
+    def start(self, slot: Slot) -> subprocess.Popen[bytes]:
         self._failure_path.unlink(missing_ok=True)
-        program = [sys.executable, "-m", "kinespike.trials", str(os.getpid()), self.fingerprint]
-        search_path = [environment.get("PYTHONPATH"), str(Path(kinespike.__file__).parents[1])]
-        with self._log_path.open("ab") as output:
-            return subprocess.Popen(
-                [*program, str(self.folder), *self.arguments],
-                stdin=subprocess.DEVNULL,
-                stdout=output,
-                stderr=output,
-                env={**environment, "PYTHONPATH": os.pathsep.join(filter(None, search_path))},
-            )
+        return slot.launch([self.fingerprint, str(self.folder), *self.arguments], self._log_path)
 
     def conclude(self, exit_status: int) -> None:
         """Record why its process ended, unless it finished."""

@@ -7,7 +7,7 @@ from lightning import Callback, Trainer
 from torch import Tensor
 
 from datamodules.errors import InputError
-from lightning_modules.spiking.inventory import Neurons, is_plain_stack, named_layers
+from lightning_modules.spiking.inventory import has_neurons, is_plain_stack, named_layers
 
 
 class TrainingFailed(InputError):
@@ -55,7 +55,7 @@ class Health(Callback):
         silences = {}
         for name, layer in named_layers(module.encoder).items():
             # snnTorch's neurons without a reset are read by their membranes, and need never fire.
-            if isinstance(layer, Neurons) and getattr(layer, "reset_mechanism", "") != "none":
+            if has_neurons(layer) and getattr(layer, "reset_mechanism", "") != "none":
                 if module.results.get(f"spikes/train/{name}", 1) > 0:
                     self._last_alive[name] = trainer.global_step
                 silences[name] = trainer.global_step - self._last_alive.get(name, 0)

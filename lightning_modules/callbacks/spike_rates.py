@@ -11,7 +11,7 @@ from torch import Tensor
 from datamodules.batches import Clips
 from lightning_modules.scoring.collecting import ClipCollector, Rows
 from lightning_modules.spiking import SpikeCounter
-from lightning_modules.spiking.inventory import Neurons
+from lightning_modules.spiking.inventory import has_neurons
 from lightning_modules.spiking.probe import Call, Probe
 from lightning_modules.spiking.rates import Spikes
 from lightning_modules.task import Task
@@ -125,7 +125,7 @@ class _FirstClip(Probe):
         self._steps: dict[str, list[Tensor]] = {}
 
     def observe(self, call: Call) -> None:
-        if isinstance(call.layer, Neurons):
+        if has_neurons(call.layer):
             fired = (call.outputs[0] != 0).movedim(1, -1).flatten(1)
             steps = self._steps.setdefault(call.name, [])
             if not steps or steps[0].shape == fired.shape:

@@ -2,10 +2,12 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, ClassVar
 
 from torch import Tensor, nn
 
+from lightning_modules.losses.prototypes import prototype_logits
 from lightning_modules.readouts import ClassReadout
 
 
@@ -43,6 +45,11 @@ class EpisodeOutputs(Outputs):
     embeddings: Tensor
     slow: Tensor | None
     n_shot: int
+
+    @cached_property
+    def logits_and_targets(self) -> tuple[Tensor, Tensor]:
+        """Each query's negative distance to each class's mean example, and its true class."""
+        return prototype_logits(self.embeddings, self.n_shot)
 
 
 class Loss(nn.Module, ABC):

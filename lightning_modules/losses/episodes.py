@@ -4,8 +4,9 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from lightning_modules.constants import constant
 from lightning_modules.losses.base import EpisodeOutputs, Loss
-from lightning_modules.nearest import distances
+from lightning_modules.losses.prototypes import episode_labels, prototype_logits
 
 PAIR_SHARPNESS = 20.0
 
@@ -16,7 +17,7 @@ class PrototypeCrossEntropy(Loss):
     takes = EpisodeOutputs
 
     def forward(self, outputs: EpisodeOutputs) -> Tensor:
-        loss = F.cross_entropy(*prototype_logits(outputs.embeddings, outputs.n_shot))
+        loss = F.cross_entropy(*outputs.logits_and_targets)
         if outputs.slow is None:
             return loss
         return loss + F.cross_entropy(*prototype_logits(outputs.slow, outputs.n_shot))
@@ -30,13 +31,12 @@ class StreamAgreement(Loss):
 
     def forward(self, outputs: EpisodeOutputs) -> Tensor:
         assert outputs.slow is not None
-        fast, slow = (
-            stream[:, : outputs.n_shot].flatten(0, 1).flatten(1)
-            for stream in (outputs.embeddings, outputs.slow)
-        )
+        # Both streams as one tensor halve the launches.
+        support = torch.stack([outputs.embeddings, outputs.slow]).flatten(3)[:, :, : outputs.n_shot]
+        fast, slow = F.normalize(support.float(), dim=-1, eps=1e-8)
         # A silent clip has no direction; dividing by an epsilon would give it a huge gradient.
-        active = fast.any(1) & slow.any(1)
-        return -(F.cosine_similarity(fast, slow) * active).mean()
+        active = support.any(-1).all(0)
+        return -((fast * slow).sum(-1) * active).mean()
 
 
 class ChannelSparsity(Loss):
@@ -60,22 +60,20 @@ class PairContrast(Loss):
         embeddings = outputs.embeddings.flatten(2)
         n_way, clips, _ = embeddings.shape
         vectors = embeddings.flatten(0, 1).float()
-        labels = torch.arange(n_way, device=vectors.device).repeat_interleave(clips)
-        itself = torch.eye(len(vectors), dtype=torch.bool, device=vectors.device)
+        itself = _itself(len(vectors), vectors.device)
         # In bf16, logits of this size would come in steps of 0.125.
         with torch.autocast(vectors.device.type, enabled=False):
             logits = (PAIR_SHARPNESS * vectors @ vectors.T).masked_fill(itself, -1e4)
-        return F.cross_entropy(logits, ((labels[:, None] == labels) & ~itself) / (clips - 1))
+        return F.cross_entropy(logits, _classmates(n_way, clips, vectors.device))
 
 
-def prototype_logits(embeddings: Tensor, n_shot: int) -> tuple[Tensor, Tensor]:
-    """Each query's negative distance to each prototype, and its true class.
+@constant
+def _itself(clips: int, device: torch.device) -> Tensor:
+    return torch.eye(clips, dtype=torch.bool, device=device)
 
-    ``embeddings`` is ``[n_way, n_shot + n_query, ...]``.
-    """
-    embeddings = embeddings.flatten(2)
-    prototypes, queries = embeddings[:, :n_shot].mean(1), embeddings[:, n_shot:]
-    targets = torch.arange(len(embeddings), device=embeddings.device).repeat_interleave(
-        queries.size(1)
-    )
-    return -distances(queries.flatten(0, 1), prototypes), targets
+
+@constant
+def _classmates(n_way: int, clips: int, device: torch.device) -> Tensor:
+    """For each clip, equal shares for the others of its class."""
+    labels = episode_labels(n_way, clips, device)
+    return ((labels[:, None] == labels) & ~_itself(len(labels), device)) / (clips - 1)

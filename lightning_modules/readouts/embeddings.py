@@ -7,6 +7,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from datamodules.errors import require, require_positive
+from lightning_modules.constants import constant
 from lightning_modules.readouts.base import Readout, mean_over_time
 
 GRID = (8, 16)  # the most rows and columns of an embedding
@@ -65,22 +66,27 @@ class Harmonics(Readout):
         (_, steps, height, width, _), device = spikes.shape, spikes.device
         with torch.autocast(device.type, enabled=False):
             sums = time_cosines(len(self.logits), steps, device) @ spikes.flatten(2)
-            rows, columns = (
-                self._spread(height, GRID[0], device),
-                self._spread(width, GRID[1], device),
-            )
-            halves = 2 * torch.arange(width, device=device) // width
-            weighted = self.weights()[:, None, None, halves] * columns
+            rows = _spread(height, GRID[0], self.blur, device)
+            columns = _spread(width, GRID[1], self.blur, device)
+            weighted = self.weights()[:, None, None, _halves(width, device)] * columns
             maps = weighted @ (rows @ sums.unflatten(2, (height, -1))).unflatten(3, (width, -1))
             return F.normalize(maps.flatten(1), eps=LEAST_NORM).view_as(maps)
 
-    def _spread(self, side: int, most_cells: int, device: torch.device) -> Tensor:
-        """The share of each of ``side`` positions that each cell of the embedding takes."""
-        cells = torch.arange(min(side, most_cells), device=device)
-        gaps = (torch.arange(side, device=device) * len(cells) // side - cells[:, None]).abs()
-        return (gaps == 0) + self.blur * (gaps == 1)
+
+@constant
+def _spread(side: int, most_cells: int, blur: float, device: torch.device) -> Tensor:
+    """The share of each of ``side`` positions that each cell of the embedding takes."""
+    cells = torch.arange(min(side, most_cells), device=device)
+    gaps = (torch.arange(side, device=device) * len(cells) // side - cells[:, None]).abs()
+    return (gaps == 0) + blur * (gaps == 1)
 
 
+@constant
+def _halves(width: int, device: torch.device) -> Tensor:
+    return 2 * torch.arange(width, device=device) // width
+
+
+@constant
 def time_cosines(count: int, steps: int, device: torch.device) -> Tensor:
     """The first rows of the orthonormal discrete cosine transform."""
     orders = torch.arange(count, device=device)[:, None]

@@ -1,6 +1,7 @@
 """The layers of any network whose work can be counted, and their names."""
 
-import snntorch
+import sys
+
 from torch import nn
 from torch.nn.modules.batchnorm import _NormBase
 from torch.nn.utils.parametrize import ParametrizationList
@@ -10,10 +11,18 @@ from lightning_modules.spiking.norm import BatchNorm
 
 Convolution = nn.Conv1d | nn.Conv2d | nn.Conv3d
 Synapses = Convolution | nn.Linear
-SnnTorchNeurons = snntorch.SpikingNeuron | snntorch.LeakyParallel
-Neurons = SpikingBlock | SnnTorchNeurons
 # Their parameters fold into a neighbouring layer's weights.
 Folded = BatchNorm | _NormBase | nn.GroupNorm | nn.LayerNorm | nn.RMSNorm | ParametrizationList
+
+
+def has_neurons(layer: nn.Module) -> bool:
+    return isinstance(layer, SpikingBlock) or is_snntorch(layer, "SpikingNeuron", "LeakyParallel")
+
+
+def is_snntorch(layer: nn.Module, *classes: str) -> bool:
+    """Without importing snnTorch, which a network that has such a layer has done already."""
+    snntorch = sys.modules.get("snntorch")
+    return any(snntorch and isinstance(layer, getattr(snntorch, name)) for name in classes)
 
 
 def synapses(layer: nn.Module) -> Synapses | None:
@@ -50,7 +59,7 @@ def uncounted_layers(network: nn.Module) -> list[str]:
         f"{path or 'network'} ({type(module).__name__})"
         for path, module in network.named_modules()
         if list(module.parameters(recurse=False))
-        and not isinstance(module, Synapses | Neurons | Folded)
+        and not (isinstance(module, Synapses | Folded) or has_neurons(module))
         and not getattr(module, "weights_are_free", False)
     ]
 
@@ -59,7 +68,7 @@ def _layers_by_path(network: nn.Module) -> dict[str, nn.Module]:
     layers = {
         path: module
         for path, module in network.named_modules()
-        if isinstance(module, Synapses | Neurons)
+        if isinstance(module, Synapses) or has_neurons(module)
     }
     within_blocks = {
         synapses(layer) for layer in layers.values() if isinstance(layer, SpikingBlock)

@@ -1,6 +1,5 @@
 """Exact counts of the work that the layers of any network do for each clip."""
 
-from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,7 +7,8 @@ import torch
 from numpy.lib.stride_tricks import sliding_window_view
 from torch import Tensor, nn
 
-from lightning_modules.spiking.inventory import Convolution, Neurons, is_plain_stack, synapses
+from lightning_modules.constants import constant
+from lightning_modules.spiking.inventory import Convolution, has_neurons, is_plain_stack, synapses
 from lightning_modules.spiking.probe import Call, Probe
 from lightning_modules.spiking.rates import count_spikes
 
@@ -58,7 +58,7 @@ class OperationCounter(Probe):
                 dense_macs=none + _dense_macs(call.layer, inputs),
             )
             self._analog[call.name] = _is_analog(inputs) | self._analog.get(call.name, False)
-        if isinstance(call.layer, Neurons):
+        if has_neurons(call.layer):
             spikes, updates = count_spikes(call).in_all()
             active = spikes[:, 0]
             counts = counts._replace(active_updates=active, inactive_updates=updates - active)
@@ -169,12 +169,11 @@ def _axes(conv: Convolution, inputs: Tensor) -> tuple[Axis, ...]:
     )
 
 
-@lru_cache
+@constant
 def _reach(axes: tuple[Axis, ...], device: torch.device) -> Tensor:
     """How many outputs of one filter each position reaches: fewer at the borders."""
     reach = np.ones((), np.int64)
     for axis in axes:
         along = np.bincount(axis.windows().ravel(), minlength=axis.length + 1)[1:]
         reach = np.multiply.outer(reach, along)
-    with torch.inference_mode(False):  # a loss may need it later
-        return torch.from_numpy(reach).to(device)
+    return torch.from_numpy(reach).to(device)

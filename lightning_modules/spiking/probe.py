@@ -4,15 +4,14 @@ from abc import ABC, abstractmethod
 from functools import partial
 from typing import Any, NamedTuple, Self
 
-import snntorch
 import torch
 from torch import Tensor, nn
 
 from lightning_modules.spiking.block import SpikingBlock
-from lightning_modules.spiking.inventory import Convolution, named_layers
+from lightning_modules.spiking.inventory import Convolution, is_snntorch, named_layers
 
 # These take all steps in one call, as ``[T, B, C]``.
-SequenceNeurons = snntorch.LeakyParallel | snntorch.StateLeaky | snntorch.AssociativeLeaky
+SEQUENCE_NEURONS = "LeakyParallel", "StateLeaky", "AssociativeLeaky"
 
 
 class Call(NamedTuple):
@@ -103,7 +102,7 @@ class Probe(ABC):
         elif axes > 1 and (sizes[0] == clips) != (sizes[-1] == clips):
             time_first = sizes[-1] == clips
         else:
-            time_first = isinstance(layer, SequenceNeurons) or self._folds_time_first(inputs)
+            time_first = is_snntorch(layer, *SEQUENCE_NEURONS) or self._folds_time_first(inputs)
 
         def split(rows: Tensor) -> Tensor:
             if time_first:
@@ -138,4 +137,4 @@ def _batch_axes(layer: nn.Module, inputs: Tensor) -> int:
         return inputs.dim() - 1 - len(layer.kernel_size)
     if isinstance(layer, nn.Linear):
         return inputs.dim() - 1
-    return 2 if isinstance(layer, SpikingBlock | SequenceNeurons) else 1
+    return 2 if isinstance(layer, SpikingBlock) or is_snntorch(layer, *SEQUENCE_NEURONS) else 1

@@ -5,7 +5,7 @@ from typing import NamedTuple
 from torch import Tensor
 
 from lightning_modules.spiking.block import SpikingBlock, SpikingConv
-from lightning_modules.spiking.inventory import Neurons
+from lightning_modules.spiking.inventory import has_neurons
 from lightning_modules.spiking.neurons import Pool
 from lightning_modules.spiking.probe import Call, Probe
 
@@ -39,7 +39,7 @@ class SpikeCounter(Probe):
         self.spikes: dict[str, Spikes] = {}
 
     def observe(self, call: Call) -> None:
-        if not isinstance(call.layer, Neurons):
+        if not has_neurons(call.layer):
             return
         counts, updates = count_spikes(call)
         shared = self.for_each_clip(counts)

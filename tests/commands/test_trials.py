@@ -16,6 +16,7 @@ from kinespike.options import with_config_paths
 from kinespike.trials import environments, pool
 from kinespike.trials.arguments import fingerprint
 from kinespike.trials.environments import trial_environments
+from kinespike.trials.slot import Slot
 from kinespike.trials.trial import Trial
 from tests import trees
 from tests.running import IDENTITY, PROGRAM, finish, start
@@ -82,6 +83,27 @@ def test_a_trial_refuses_data_that_changed_while_it_waited():
     trees.write_npz(Path("data/c0/0.npz"), trees.blob(4, 0))
     pool.run_trials(lambda: [trial], lambda: False, trial_environments(arguments, None))
     assert "changed while the trials ran" in trial.failure
+
+
+def test_a_slots_next_process_is_started_ahead_and_ends_with_the_slot():
+    slot = Slot(os.environ | {"OF_THIS_SLOT": "yes"})
+    others = set(psutil.Process().children())
+    try:
+        first = slot.launch(["", "out", "--config=first"], Path("first.log"))
+        (spare,) = (
+            each for each in set(psutil.Process().children()) - others if each.pid != first.pid
+        )
+        assert spare.environ()["OF_THIS_SLOT"] == "yes"
+        second = slot.launch(["", "out", "--config=second"], Path("second.log"))
+        assert second.pid == spare.pid
+    finally:
+        slot.close()
+    assert [first.wait(), second.wait()] == [1, 1]
+    assert set(psutil.Process().children()) == others
+    for name in ("first", "second"):
+        (line,) = Path(f"{name}.log").read_text().splitlines()
+        assert line.startswith("error: ")
+        assert name in line
 
 
 @pytest.mark.parametrize(

@@ -17,6 +17,7 @@ def test_kernels_compile(architecture):
         "patch_gram",
         "channel_moments",
         "add_affine",
+        "filter_moments",
         "normalize",
         "channel_gradients",
     }

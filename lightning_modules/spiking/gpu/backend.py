@@ -41,7 +41,7 @@ class ChannelGradients(NamedTuple):
 
 
 def patch_gram(frames: Tensor) -> Tensor:
-    """The float64 Gram matrix of all 3x3 patches, ordered (channel, row, column), then a 1."""
+    """The Gram matrix of all 3x3 patches, ordered (channel, row, column), then a 1 and zeros."""
     _, _, height, width, channels = frames.shape
     size, pixels, side = frames.shape[:-1].numel(), 128, moments.GRAM_SIDE.value
     parts = frames.new_empty(cdiv(size, pixels * TILES_PER_SUM), side, side, dtype=torch.float32)
@@ -58,15 +58,43 @@ def patch_gram(frames: Tensor) -> Tensor:
         TILES=TILES_PER_SUM,
         PRECISION=_precision(),
     )
-    return parts.sum(0, dtype=torch.float64)[: 9 * channels + 1, : 9 * channels + 1]
+    return parts.sum(0, dtype=torch.float64)
 
 
-def channel_moments(currents: Tensor) -> Tensor:
-    """``[parts, 3, C]``: sums, sums of squares, and counts."""
+def filter_moments(gram: Tensor, weight: Tensor, batches_seen: Tensor) -> tuple[Tensor, Tensor]:
+    """A convolution's `channel_moments`, and each of its filters times the Gram matrix."""
+    channels, taps, width = len(weight), weight.shape[1:].numel(), norm.CHANNELS.value
+    parts, projections = gram.new_empty(1, 3, channels), gram.new_empty(channels, taps)
+    _launch(
+        moments.filter_moments,
+        (cdiv(channels, width),),
+        gram,
+        weight,
+        parts,
+        projections,
+        batches_seen,
+        C=channels,
+        CHANNELS=width,
+        TAPS=taps,
+    )
+    return parts, projections
+
+
+def channel_moments(currents: Tensor, batches_seen: Tensor) -> Tensor:
+    """``[parts, 3, C]``: sums, sums of squares, and counts. It adds one to ``batches_seen``."""
     size, tile = currents.shape[:-1].numel(), _tile(currents.size(-1), 2048)
     grid = _grid(cdiv(size, TILES_PER_SUM), tile)
     parts = currents.new_empty(grid[0], 3, currents.size(-1), dtype=torch.float32)
-    _launch(moments.channel_moments, grid, currents, parts, size, **tile, TILES=TILES_PER_SUM)
+    _launch(
+        moments.channel_moments,
+        grid,
+        currents,
+        parts,
+        batches_seen,
+        size,
+        **tile,
+        TILES=TILES_PER_SUM,
+    )
     return parts
 
 
@@ -75,8 +103,6 @@ def normalize(layer: BatchNorm, parts: Tensor | None) -> tuple[Tensor, Tensor, T
     channels = len(layer.weight)
     scale, shift = (layer.weight.new_empty(channels, dtype=torch.float32) for _ in range(2))
     statistics = scale.new_empty(3, channels, dtype=torch.float64)
-    if parts is not None:
-        layer.batches_seen.add_(1)
     _launch(
         norm.normalize,
         (cdiv(channels, norm.CHANNELS.value),),
@@ -150,12 +176,15 @@ def backward(
     clips, steps, rows, columns, channels = gradient.shape
     slots, size = firing.SLOTS.value, clips * rows * columns
     constants = _constants(shape, drive.weight, channels, neuron, pool)
-    if drive.weight is None:
-        has_dropped_edge = shape[2] % pool.side or shape[3] % pool.side
-        found = gradient.new_zeros(shape) if has_dropped_edge else gradient.new_empty(shape)
+    taps = 0 if drive.weight is None else drive.weight.shape[1:].numel()
+    zeros = drive.gain.new_zeros(3 + taps, slots, channels)  # in one launch
+    sums = zeros[:3].view(slots, 3, channels)
+    if drive.weight is not None:
+        found = zeros[3:].view(slots, *drive.weight.shape)
+    elif shape[2] % pool.side or shape[3] % pool.side:  # the pool drops an edge
+        found = gradient.new_zeros(shape)
     else:
-        found = drive.weight.new_zeros(slots, *drive.weight.shape)
-    sums = drive.gain.new_zeros(slots, 3, channels)
+        found = gradient.new_empty(shape)
     _launch(
         firing.backward,
         _grid(size, constants),

@@ -57,12 +57,13 @@ class _Block(torch.autograd.Function):
         grad_enabled: bool,
     ) -> tuple[Tensor, Tensor]:
         norm, scale, shift = layer.norm, None, bias
-        parts = statistics = projections = None
+        parts = statistics = gram = projections = None
         if norm is not None and norm.training:
             if weight is None:
-                parts = backend.channel_moments(source)
+                parts = backend.channel_moments(source, norm.batches_seen)
             else:
-                parts, projections = _moments_from_gram(backend.patch_gram(source), weight)
+                gram = backend.patch_gram(source)
+                parts, projections = backend.filter_moments(gram, weight, norm.batches_seen)
             if norm.spans_ranks:
                 parts = parts.sum(0, keepdim=True, dtype=torch.float64)
                 dist.all_reduce(parts)
@@ -78,7 +79,9 @@ class _Block(torch.autograd.Function):
         ctx.spans_ranks = norm is not None and norm.spans_ranks
         # Currents are a block's largest tensor, and only the factor's gradient reads them.
         is_read = weight is not None or norm is not None or ctx.needs_input_grad[5]
-        ctx.save_for_backward(source if is_read else None, statistics, projections, *drive, *trace)
+        ctx.save_for_backward(
+            source if is_read else None, statistics, gram, projections, *drive, *trace
+        )
         ctx.mark_non_differentiable(firing.spike_counts)
         ctx.set_materialize_grads(False)
         return firing.output, firing.spike_counts
@@ -88,7 +91,7 @@ class _Block(torch.autograd.Function):
     def backward(ctx: Any, gradient: Tensor | None, _: None) -> tuple[Tensor | None, ...]:
         if gradient is None:
             return (None,) * len(ctx.needs_input_grad)
-        source, statistics, projections, *rest = ctx.saved_tensors
+        source, statistics, gram, projections, *rest = ctx.saved_tensors
         drive, trace = Drive(*rest[: len(Drive._fields)]), Trace(*rest[len(Drive._fields) :])
         found, sums = backend.backward(
             gradient.contiguous(), trace, source, ctx.shape, drive, ctx.neuron, ctx.pool
@@ -105,23 +108,12 @@ class _Block(torch.autograd.Function):
             if drive.weight is None:
                 backend.add_affine(found, source, scale, shift)
             else:
-                found.flatten(1).addcmul_(scale[:, None], projections[:-1, :-1])
-                found.flatten(1).addcmul_(shift[:, None], projections[-1:, :-1])
+                taps = projections.size(1)
+                found.view(-1, taps).addcmul_(scale[:, None], projections)
+                found.view(-1, taps).addcmul_(shift[:, None], gram[taps, :taps])
 
         by_bias, by_norm_weight = channels.parameters
         by_neuron = channels.neuron.sum(1) if any(ctx.needs_input_grad[4:6]) else (None, None)
         gradients = by_source, by_weight, by_norm_weight, by_bias, *by_neuron, None, None
         wanted = zip(gradients, ctx.needs_input_grad, strict=True)
         return tuple(each if is_wanted else None for each, is_wanted in wanted)
-
-
-def _moments_from_gram(gram: Tensor, weight: Tensor) -> tuple[Tensor, Tensor]:
-    """A convolution's moments, without ever storing its output, and what their gradient needs.
-
-    That is the sum of the patches under each filter's output, and in a last row their plain sum.
-    """
-    filters = weight.flatten(1).double()
-    products = filters @ gram[:-1]
-    squares = (products[:, :-1] * filters).sum(1)
-    parts = torch.stack([products[:, -1], squares, gram[-1, -1].expand_as(squares)])
-    return parts[None], torch.cat([products, gram[-1:]])

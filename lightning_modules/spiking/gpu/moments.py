@@ -41,6 +41,7 @@ def patch_gram(
 def channel_moments(
     currents,
     parts,
+    batches_seen,
     size,
     C: tl.constexpr,
     PIXELS: tl.constexpr,
@@ -63,6 +64,37 @@ def channel_moments(
     tl.store(row, tl.sum(sums, 0), channels < C)
     tl.store(row + C, tl.sum(squares, 0), channels < C)
     tl.store(row + 2 * C, count.to(tl.float32), channels < C)
+    _count_batch(batches_seen)
+
+
+@triton.jit
+def filter_moments(
+    gram, weight, parts, projections, batches_seen,
+    C: tl.constexpr, CHANNELS: tl.constexpr, TAPS: tl.constexpr,
+):  # fmt: skip
+    """`channel_moments` of a convolution that is never stored, from its patches' Gram matrix.
+
+    ``projections`` is each filter times that matrix, which the moments' gradient needs.
+    """
+    channels = tl.program_id(0) * CHANNELS + tl.arange(0, CHANNELS)
+    valid, tap = channels < C, tl.arange(0, GRAM_SIDE)[None, :]
+    products = tl.zeros((CHANNELS, GRAM_SIDE), tl.float64)
+    for row in range(TAPS):
+        weights = tl.load(weight + channels * TAPS + row, valid, 0.0).to(tl.float64)
+        products += weights[:, None] * tl.load(gram + row * GRAM_SIDE + tap)
+    at, used = channels[:, None] * TAPS + tap, valid[:, None] & (tap < TAPS)
+    tl.store(projections + at, products, used)
+    tl.store(parts + channels, tl.sum(tl.where(tap == TAPS, products, 0.0), 1), valid)
+    tl.store(parts + C + channels, tl.sum(products * tl.load(weight + at, used, 0.0), 1), valid)
+    tl.store(parts + 2 * C + channels, tl.load(gram + TAPS * GRAM_SIDE + TAPS), valid)
+    _count_batch(batches_seen)
+
+
+@triton.jit
+def _count_batch(batches_seen):
+    """Here, and not in the kernel that reads the count, whose programs would race."""
+    if tl.program_id(0) + tl.program_id(1) == 0:
+        tl.store(batches_seen, tl.load(batches_seen) + 1)
 
 
 @triton.jit(do_not_specialize=["size"])
