@@ -15,8 +15,6 @@ import numpy as np
 import tonic
 import torch
 
-from benchmarks.papers import gait_encoder, gesture_encoder
-from benchmarks.peers import SnnTorchNetwork
 from benchmarks.timing import median_seconds, show
 from datamodules.events.files import survey
 from datamodules.events.reader import read_recording
@@ -24,6 +22,8 @@ from datamodules.events.recording import Array, Recording
 from datamodules.preprocessing import GaitPreprocessing, GesturePreprocessing, Preprocessing
 from datamodules.transforms import TemporalDensityFilter, ToCountFrames, ToLIR
 from kinespike.configs import find_config, read_yaml
+from kinespike.speed.papers import gait_encoder, gesture_encoder
+from kinespike.speed.peers import SnnTorchNetwork
 
 SENSOR = (128, 128, 2)
 ROUNDS = 7

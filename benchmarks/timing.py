@@ -1,54 +1,10 @@
 """What the benchmarks share."""
 
-import ctypes
-import statistics
-import threading
-import time
-from collections.abc import Callable
-from pathlib import Path
-
-import torch
-
 from kinespike.report.parts import Table
 from kinespike.report.tables import as_markdown
+from kinespike.speed.timing import median_seconds
 
-
-def median_seconds(work: Callable[[], object], repeats: int = 5, warmups: int = 1) -> float:
-    times = []
-    for _ in range(warmups + repeats):
-        start = time.perf_counter()
-        work()
-        if torch.cuda.is_available():
-            torch.cuda.synchronize()
-        times.append(time.perf_counter() - start)
-    return statistics.median(times[warmups:])
-
-
-def resident_bytes() -> int:
-    return int(Path("/proc/self/statm").read_text().split()[1]) * 4096
-
-
-def peak_bytes(work: Callable[[], object], device: str) -> int:
-    """What one call adds at its peak: allocated on a GPU, resident on a CPU."""
-    if device == "cuda":
-        torch.cuda.reset_peak_memory_stats()
-        work()
-        return torch.cuda.max_memory_allocated()
-    ctypes.CDLL("libc.so.6").malloc_trim(0)  # or memory freed earlier would be reused unseen
-    samples, done = [resident_bytes()], threading.Event()
-
-    def watch() -> None:
-        while not done.wait(0.001):
-            samples.append(resident_bytes())
-
-    watcher = threading.Thread(target=watch)
-    watcher.start()
-    try:
-        work()
-    finally:
-        done.set()
-        watcher.join()
-    return max(samples) - samples[0]
+__all__ = ["median_seconds", "show"]
 
 
 def show(title: str, header: list[str], rows: list[list[object]]) -> None:

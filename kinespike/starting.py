@@ -1,5 +1,6 @@
 """Starting quickly: most of a short command's time goes to importing libraries."""
 
+import atexit
 import gc
 import sys
 from collections.abc import Iterator
@@ -18,6 +19,7 @@ def importing() -> Iterator[None]:
     finally:
         gc.freeze()
         gc.enable()
+        atexit.register(gc.unfreeze)  # or some extensions, such as Triton's, report leaks
 
 
 def start_numba() -> None:

@@ -19,10 +19,11 @@ def fused_where_possible(optimizer: Optimizer, trainer: Trainer) -> Optimizer:
     clips_scaled = trainer.gradient_clip_val and trainer.precision != "32-true"
     fused = True if all(map(_is_on_gpu, groups)) and not clips_scaled else None
     if fused:
-        accepted = inspect.signature(type(optimizer)).parameters
+        kind: Any = type(optimizer)
+        accepted = inspect.signature(kind).parameters
         defaults = {name: value for name, value in optimizer.defaults.items() if name in accepted}
         groups = [group | {"fused": True} for group in groups]
-        optimizer = type(optimizer)(groups, **defaults | {"fused": True})
+        optimizer = kind(groups, **defaults | {"fused": True})
     optimizer.register_load_state_dict_pre_hook(partial(_as_chosen_here, fused))
     return optimizer
 

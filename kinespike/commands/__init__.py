@@ -18,4 +18,5 @@ OTHER_COMMANDS = {
     "enroll": "make a recogniser from a checkpoint and a few examples of each name",
     "recognize": "label recordings, or a long stream, with a recogniser",
     "export": "write a trained network as NIR or ONNX",
+    "doctor": "check and time this machine, for a bug report",
 }

@@ -23,7 +23,7 @@ from lightning_modules.spiking.block import (
     SpikingLinear,
     SpikingOutput,
 )
-from lightning_modules.spiking.inventory import SnnTorchNeurons, named_layers
+from lightning_modules.spiking.inventory import has_neurons, named_layers
 from lightning_modules.spiking.neurons import Pool
 
 TRIAL_STEPS = 4
@@ -54,7 +54,7 @@ class Stepwise(nn.Module):
         stand_ins = {}
         for name, layer in named_layers(encoder).items():
             require(
-                not isinstance(layer, SnnTorchNeurons),
+                isinstance(layer, SpikingBlock) or not has_neurons(layer),
                 f"{name} is one of snnTorch's neurons, whose state cannot be exported; "
                 "lightning_modules.spiking.NeuronLayer's can",
             )

@@ -14,18 +14,22 @@ from lightning_modules.spiking.backends import backend_name
 from lightning_modules.spiking.block import SpikingBlock
 
 
+def device_name(device: torch.device) -> str:
+    if device.type == "cuda":
+        return torch.cuda.get_device_name(device)
+    if device.type != "cpu":
+        return device.type
+    name = f"CPU, {torch.get_num_threads()} threads"
+    if shutil.which("nvidia-smi") and not torch.cuda.is_available():
+        name += " (torch can use no GPU here: it is a CPU build, or the driver is too old)"
+    return name
+
+
 def describe(trainer: Trainer, encoder: nn.Module) -> str:
     device, ranks = trainer.strategy.root_device, trainer.num_devices * trainer.num_nodes
-    if device.type == "cuda":
-        name = torch.cuda.get_device_name(device)
-        unused = torch.cuda.device_count() - trainer.num_devices
-        name += f" ({unused} more unused; see --trainer.devices)" if unused > 0 else ""
-    elif device.type == "cpu":
-        name = f"CPU, {torch.get_num_threads()} threads"
-        if shutil.which("nvidia-smi") and not torch.cuda.is_available():
-            name += " (torch can use no GPU here: it is a CPU build, or the driver is too old)"
-    else:
-        name = device.type
+    name = device_name(device)
+    if device.type == "cuda" and (unused := torch.cuda.device_count() - trainer.num_devices) > 0:
+        name += f" ({unused} more unused; see --trainer.devices)"
     blocks = [module for module in encoder.modules() if isinstance(module, SpikingBlock)]
     backends = sorted({backend_name(device, block.backend) for block in blocks})
     return (

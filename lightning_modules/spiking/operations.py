@@ -99,7 +99,7 @@ class SynapticOperations(Probe):
             if self._may_be_negative and sizes.is_floating_point():
                 sizes = torch.where(sizes < 0, -sizes, sizes)  # abs() has no gradient at 0
             operations = synaptic_operations(call.layer, sizes, torch.float32)
-            self._calls.append(self.for_each_clip(operations[:, None])[:, 0])
+            self._calls.append(self.for_each_clip(operations[:, None]).squeeze(1))
 
     @property
     def total(self) -> Tensor:
@@ -114,10 +114,14 @@ def synaptic_operations(layer: nn.Module, inputs: Tensor, dtype: torch.dtype) ->
     """
     weights = synapses(layer)
     assert weights is not None
-    # Whole numbers stay exact in float32 for as long as one input's sum is under 2^24.
-    events = inputs.movedim(2, -1).sum(1, dtype=torch.float32).to(dtype).sum(-1)
+    is_linear, inputs_last = isinstance(weights, nn.Linear), inputs.movedim(2, -1)
+    axes = tuple(range(1, inputs.dim())) if is_linear else (1, -1)
+    if not dtype.is_floating_point:
+        # Whole numbers stay exact in float32 for as long as one input's sum is under 2^24.
+        inputs_last = inputs_last.sum(1, keepdim=True, dtype=torch.float32).to(dtype)
+    events = inputs_last.sum(axes, dtype=dtype)
     if isinstance(weights, nn.Linear):
-        return events.reshape(len(events), -1).sum(1) * weights.out_features
+        return events * weights.out_features
     reach = _reach(_axes(weights, inputs), inputs.device)
     return (events * reach).flatten(1).sum(1) * (weights.out_channels // weights.groups)
 

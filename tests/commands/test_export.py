@@ -11,11 +11,11 @@ import torch
 from snntorch.import_nir import import_from_nir
 from torch import nn
 
-from benchmarks.papers import gesture_encoder
 from datamodules.errors import InputError
 from kinespike.checkpoints import KEY, read_checkpoint
 from kinespike.export import nir_graph, onnx_graph
 from kinespike.models import build_model, model_state
+from kinespike.speed.papers import gesture_encoder
 from lightning_modules.encoder import Encoder
 from lightning_modules.networks import GaitStack, NormedStack, SpikingResNet
 from lightning_modules.readouts import Harmonics, MeanLogits, MeanOverTime, SpikeCounts

@@ -7,7 +7,7 @@ import torch
 import torch.distributed as dist
 from torch.nn.parallel import DistributedDataParallel
 
-from benchmarks.papers import gait_encoder, gesture_encoder
+from kinespike.speed.papers import gait_encoder, gesture_encoder
 
 
 def step(network, frames, weights):

@@ -4,9 +4,9 @@ import pytest
 import torch
 from torch import nn
 
-from benchmarks.papers import gait_encoder, gesture_encoder
 from kinespike.checkpoints import read_checkpoint
 from kinespike.models import build_model, model_state
+from kinespike.speed.papers import gait_encoder, gesture_encoder
 from lightning_modules.callbacks.energy import LoihiEnergy
 from lightning_modules.spiking import OperationCounter, Operations
 

@@ -8,7 +8,7 @@ from triton.backends.compiler import GPUTarget
 from triton.compiler import ASTSource
 from triton.runtime.jit import mangle_type
 
-from benchmarks.papers import gait_encoder, gesture_encoder
+from kinespike.speed.papers import gait_encoder, gesture_encoder
 from lightning_modules.spiking import backends, self_check
 from lightning_modules.spiking.gpu import backend, block
 

@@ -5,7 +5,7 @@ import pytest
 import snntorch
 import torch
 
-from benchmarks.papers import gait_encoder, gesture_encoder
+from kinespike.speed.papers import gait_encoder, gesture_encoder
 from lightning_modules.spiking.block import SpikingConv
 from lightning_modules.spiking.neurons import NEURONS, Pool
 

@@ -29,7 +29,7 @@ class SnnTorchNetwork(nn.Module):
         )
         self.head = ours.readout.head.linear if hasattr(ours.readout, "head") else None
         reset = "subtract" if neuron.subtracts else "zero"
-        self.cells = nn.ModuleList(
+        self.cells: Any = nn.ModuleList(
             snntorch.Leaky(neuron.decay, learn_beta=neuron.learns_decay, reset_mechanism=reset)
             for _ in range(len(self.convs) + 1)
         )

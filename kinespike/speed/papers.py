@@ -1,4 +1,4 @@
-"""The papers' networks with their readouts, as benchmarks and tests need them without any data."""
+"""The papers' networks with their readouts, built without any data."""
 
 from typing import Any
 

@@ -1,0 +1,1 @@
+"""Timing our layers beside the peers, for ``kinespike doctor`` and the benchmarks."""
