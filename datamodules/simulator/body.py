@@ -127,7 +127,7 @@ def dress(
             )
     if bag:
         on_back = pose.neck - 0.2 * UP - (0.115 * girth + 0.08) * AHEAD
-        top = on_back if rng.random() < 0.5 else pose.arms[rng.choice(SIDES)][1] - 0.14 * UP
+        top = on_back if rng.random() < 0.5 else pose.arms[int(rng.choice(SIDES))][1] - 0.14 * UP
         parts.append(
             Capsule(top, top - 0.18 * UP, rng.uniform(0.1, 0.14), rng.uniform(0.05, 0.7), folds)
         )
