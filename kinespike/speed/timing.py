@@ -9,6 +9,8 @@ from pathlib import Path
 
 import torch
 
+from lightning_modules.spiking.cpu import memory
+
 
 def median_seconds(work: Callable[[], object], repeats: int = 5, warmups: int = 1) -> float:
     times = []
@@ -31,7 +33,9 @@ def peak_bytes(work: Callable[[], object], device: str) -> int:
         torch.cuda.reset_peak_memory_stats()
         work()
         return torch.cuda.max_memory_allocated()
-    ctypes.CDLL("libc.so.6").malloc_trim(0)  # or memory freed earlier would be reused unseen
+    # Memory that was freed earlier would be reused unseen.
+    memory.pool.release()
+    ctypes.CDLL("libc.so.6").malloc_trim(0)
     samples, done = [resident_bytes()], threading.Event()
 
     def watch() -> None:

@@ -1,6 +1,5 @@
 """Tensors in and out of the Numba kernels, in float32. Images are ``[B, T, H, W, C]``."""
 
-import math
 from typing import Any, NamedTuple
 
 import numba
@@ -11,7 +10,7 @@ from torch import Tensor
 from torch.autograd.function import once_differentiable
 
 from lightning_modules.spiking import dense
-from lightning_modules.spiking.cpu import firing, moments, sparse, winograd
+from lightning_modules.spiking.cpu import firing, memory, moments, sparse, winograd
 from lightning_modules.spiking.cpu.lanes import LANES, Array
 from lightning_modules.spiking.cpu.sparse import Nonzeros
 from lightning_modules.spiking.layer import Firing, Trace
@@ -21,9 +20,11 @@ from lightning_modules.spiking.neurons import Neuron, Pool
 MAX_DENSITY = 0.3
 # With so few input channels the dense output costs more to store than to compute.
 ALWAYS_SPARSE_CHANNELS = 3
-CACHE_LINE = 64
 
 _NO_IMAGES = np.empty((0, 0, 0, 0), np.float32)
+_NO_INDICES = np.empty(0, np.uint16)
+_NO_NONZEROS = Nonzeros(np.zeros(1, np.int64), _NO_INDICES, _NO_INDICES, np.empty(0, np.float32))
+_TRANSFORM = torch.from_numpy(np.array(winograd.FILTER_TRANSFORM, np.float32))
 
 
 class Packed(NamedTuple):
@@ -45,8 +46,9 @@ def pack(inputs: Tensor) -> Packed | None:
     """The non-zero inputs; None if there are too many for that to pay."""
     _workers()
     channels = inputs.size(-1)
-    rows = inputs.detach().flatten(0, 2).flatten(1).numpy()
-    starts = np.concatenate([[0], np.cumsum(sparse.count_nonzeros(rows))])
+    rows = inputs.detach().numpy().reshape(-1, inputs.size(-2) * channels)
+    starts = np.zeros(len(rows) + 1, np.int64)
+    sparse.count_nonzeros(rows).cumsum(out=starts[1:])
     if starts[-1] > MAX_DENSITY * rows.size and channels > ALWAYS_SPARSE_CHANNELS:
         return None
     nonzeros = _allocate_nonzeros(starts)
@@ -99,13 +101,10 @@ def _input_gradient(gradient: Tensor, weight: Tensor) -> Tensor:
     out_channels, in_channels = weight.shape[:2]
     if out_channels % LANES or in_channels % winograd.OUT_CHANNEL_STEP:
         return dense.input_gradient(gradient, weight)
-    transform = weight.new_tensor(winograd.FILTER_TRANSFORM)
-    filters = torch.einsum("ay,bx,oiyx->aboi", transform, transform, weight.flip(2, 3))
+    filters = torch.einsum("ay,bx,oiyx->aboi", _TRANSFORM, _TRANSFORM, weight.flip(2, 3))
     out = _empty_images(gradient.shape, in_channels)
     # The spare tile keeps the 36 planes from falling on the same cache sets.
-    scratch = [
-        weight.new_zeros(_workers(), 36, winograd.TILES + 1, n).numpy() for n in weight.shape[:2]
-    ]
+    scratch = [memory.zeros(_workers(), 36, winograd.TILES + 1, n) for n in weight.shape[:2]]
     winograd.convolve(_images(gradient), _array(filters.flatten(0, 1)), out, *scratch)
     return _clips(out, len(gradient), in_channels)
 
@@ -142,11 +141,11 @@ def forward(
     channels = _padded(len(shift))
     rows = height // pool.side
     shape = (clips * steps, rows, width // pool.side, channels)
-    output = _empty(shape)
+    output = memory.empty(shape)
     record = firing.Record(
-        excess=_empty(shape) if traced else _NO_IMAGES,
-        flags=np.empty(shape if traced else _NO_IMAGES.shape, np.uint8),
-        sensitivity=_empty(shape) if traced and neuron.learns_decay else _NO_IMAGES,
+        excess=memory.empty(shape) if traced else _NO_IMAGES,
+        flags=memory.empty(shape if traced else _NO_IMAGES.shape, np.uint8),
+        sensitivity=memory.empty(shape) if traced and neuron.learns_decay else _NO_IMAGES,
     )
     spike_counts = np.zeros((clips * rows, channels), np.float32)
     firing.forward(
@@ -159,8 +158,10 @@ def forward(
         spike_counts,
         _strips(pool.side, width, channels),
     )
-    counts = torch.from_numpy(spike_counts).long().view(clips, rows, -1).sum(1)[:, : len(shift)]
-    return Firing(_clips(output, clips, len(shift)), counts), Trace(*map(torch.from_numpy, record))
+    counts = spike_counts.reshape(clips, rows, -1)[..., : len(shift)].sum(1, dtype=np.int64)
+    return Firing(_clips(output, clips, len(shift)), torch.from_numpy(counts)), Trace(
+        *map(torch.from_numpy, record)
+    )
 
 
 def backward(
@@ -232,17 +233,16 @@ def _workers() -> int:
 
 
 def _allocate_nonzeros(starts: Array) -> Nonzeros:
-    count = starts[-1]
-    return Nonzeros(
-        starts, np.empty(count, np.uint16), np.empty(count, np.uint16), np.empty(count, np.float32)
-    )
+    count = int(starts[-1])
+    columns, channels = memory.empty((2, count), np.uint16)
+    return Nonzeros(starts, columns, channels, memory.empty((count,)))
 
 
 def _currents_or_nonzeros(source: Tensor | Packed | None) -> tuple[Array, Nonzeros]:
     if isinstance(source, Packed):
         return _NO_IMAGES, source.nonzeros
     currents = _NO_IMAGES if source is None else _images(source)
-    return currents, _allocate_nonzeros(np.zeros(1, np.int64))
+    return currents, _NO_NONZEROS
 
 
 def _padded(channels: int) -> int:
@@ -256,7 +256,8 @@ def _array(tensor: Tensor) -> Array:
 
 
 def _images(clips: Tensor) -> Array:
-    return _array(clips.flatten(0, 1))
+    array = _array(clips)
+    return array.reshape(-1, *array.shape[2:])
 
 
 def _rows(images: Array) -> Array:
@@ -270,33 +271,25 @@ def _clips(images: Array, clips: int, channels: int) -> Tensor:
 
 
 def _empty_images(shape: torch.Size, channels: int) -> Array:
-    return _empty((shape[0] * shape[1], shape[2], shape[3], channels))
-
-
-def _empty(shape: tuple[int, ...]) -> Array:
-    """Floats that start on a cache line. NumPy's memory, unlike PyTorch's, comes in huge pages."""
-    size = math.prod(shape)
-    floats = np.empty(size + CACHE_LINE // 4, np.float32)
-    start = -floats.ctypes.data % CACHE_LINE // 4
-    return floats[start : start + size].reshape(shape)
+    return memory.empty((shape[0] * shape[1], shape[2], shape[3], channels))
 
 
 def _strips(rows: int, width: int, channels: int) -> Array:
-    return torch.zeros(_workers(), rows, width + 2, channels, dtype=torch.float32).numpy()
+    return memory.zeros(_workers(), rows, width + 2, channels)
 
 
 def _taps(weight: Tensor) -> Array:
-    return _array(weight.flip(3).permute(1, 2, 3, 0))
+    channels, in_channels = weight.shape[:2]
+    taps = memory.zeros(in_channels, 3, 3, _padded(channels))
+    taps[..., :channels] = weight.detach().numpy()[..., ::-1].transpose(1, 2, 3, 0)
+    return taps
 
 
 def _zero_taps(weight: Tensor) -> Array:
-    return torch.zeros(
-        _workers(), weight.size(1), 3, 3, _padded(len(weight)), dtype=torch.float32
-    ).numpy()
+    return memory.zeros(_workers(), weight.size(1), 3, 3, _padded(weight.size(0)))
 
 
 def _weight(tap_parts: Array, channels: int) -> Tensor:
     """The workers' taps, summed and laid out as PyTorch's filters."""
-    return (
-        torch.from_numpy(tap_parts).sum(0)[..., :channels].permute(3, 0, 1, 2).flip(3).contiguous()
-    )
+    taps = torch.from_numpy(tap_parts).sum(0).numpy()
+    return torch.from_numpy(taps[:, :, ::-1, :channels].transpose(3, 0, 1, 2).copy())

@@ -1,7 +1,7 @@
 """Neuron and pool over all time steps, forward and backward.
 
 A worker takes one output row of one clip through time, so that its membranes never leave the
-cache. Its currents come from a dense array or straight from the non-zero inputs.
+cache. Its currents come from a dense array or, by `sparse`, from the non-zero inputs.
 """
 
 import math

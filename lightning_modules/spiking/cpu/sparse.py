@@ -5,7 +5,7 @@ the cache. The spare column at each end takes what falls off the image. Filters 
 ``[C_in, 3, 3, C]`` with the columns reversed, so that one input adds one contiguous run to a row.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numba import njit, prange
@@ -21,6 +21,9 @@ from lightning_modules.spiking.cpu.lanes import (
     nonzero_bits,
     store,
 )
+
+FOUR = 4 * LANES
+BLOCK = 3 * FOUR  # floats that twelve of AVX2's sixteen registers hold
 
 
 class Nonzeros(NamedTuple):
@@ -82,19 +85,90 @@ def exchange(
     """Add ``input * taps`` to the strip or, going backward, ``input * strip`` to the taps."""
     run = 3 * strip.shape[2]
     columns, channels, values = inputs.columns, inputs.channels, inputs.values
+    is_wide = run % BLOCK == 0
     for row in range(len(strip)):
         for tap_row in range(3):
             y = top + row + tap_row - 1
             if y < 0 or y >= height:
                 continue
             first, last = inputs.starts[frame * height + y], inputs.starts[frame * height + y + 1]
+            if to_strip and is_wide:
+                _add_pixels(strip, row, taps, tap_row, inputs, np.uint64(first), np.uint64(last))
+                continue
             for index in range(np.uint64(first), np.uint64(last)):
                 in_strip = (row * strip.shape[1] + columns[index]) * strip.shape[2]
                 in_taps = (channels[index] * 3 + tap_row) * run
                 if to_strip:
                     _add_scaled(strip, in_strip, taps, in_taps, values[index], run)
+                elif is_wide:
+                    for at in range(0, run, BLOCK):
+                        sums = _load_block(taps, in_taps + at)
+                        sums = _add_block(sums, values[index], strip, in_strip + at)
+                        _store_block(taps, in_taps + at, sums)
                 else:
                     _add_scaled(taps, in_taps, strip, in_strip, values[index], run)
+
+
+@inlined
+def _add_pixels(
+    strip: Array, row: int, taps: Array, tap_row: int, inputs: Nonzeros, first: Any, last: Any
+) -> None:
+    """A pixel's inputs all add to the same run, whose sums stay in registers meanwhile."""
+    run = 3 * strip.shape[2]
+    columns, channels, values = inputs.columns, inputs.channels, inputs.values
+    while first < last:
+        column, index = columns[first], first
+        in_strip = (row * strip.shape[1] + column) * strip.shape[2]
+        for at in range(0, run, BLOCK):
+            sums, index = _load_block(strip, in_strip + at), first
+            while index < last and columns[index] == column:
+                in_taps = (channels[index] * 3 + tap_row) * run
+                sums = _add_block(sums, values[index], taps, in_taps + at)
+                index += np.uint64(1)
+            _store_block(strip, in_strip + at, sums)
+        first = index
+
+
+@inlined
+def _load_block(source: Array, at: int) -> Any:
+    return _load_four(source, at), _load_four(source, at + FOUR), _load_four(source, at + 2 * FOUR)
+
+
+@inlined
+def _load_four(source: Array, at: int) -> Any:
+    a, b = load(source, at), load(source, at + LANES)
+    return a, b, load(source, at + 2 * LANES), load(source, at + 3 * LANES)
+
+
+@inlined
+def _add_block(sums: Any, factor: float, source: Array, at: int) -> Any:
+    a, b, c = _load_block(source, at)
+    return (
+        _add_four(sums[0], factor, a),
+        _add_four(sums[1], factor, b),
+        _add_four(sums[2], factor, c),
+    )
+
+
+@inlined
+def _add_four(sums: Any, factor: float, terms: Any) -> Any:
+    a, b = multiply_add(factor, terms[0], sums[0]), multiply_add(factor, terms[1], sums[1])
+    return a, b, multiply_add(factor, terms[2], sums[2]), multiply_add(factor, terms[3], sums[3])
+
+
+@inlined
+def _store_block(target: Array, at: int, block: Any) -> None:
+    _store_four(target, at, block[0])
+    _store_four(target, at + FOUR, block[1])
+    _store_four(target, at + 2 * FOUR, block[2])
+
+
+@inlined
+def _store_four(target: Array, at: int, four: Any) -> None:
+    store(target, at, four[0])
+    store(target, at + LANES, four[1])
+    store(target, at + 2 * LANES, four[2])
+    store(target, at + 3 * LANES, four[3])
 
 
 @inlined

@@ -20,6 +20,8 @@ from lightning_modules.spiking.cpu.lanes import (
     store,
 )
 
+Line = tuple[Any, ...]  # a tile's row or column, as lanes of channels
+
 TILES = 32  # transformed together; a multiple of 4
 OUT_CHANNEL_STEP = 2 * LANES
 FILTER_TRANSFORM = (
@@ -62,18 +64,13 @@ def _transform_tile(images: Array, tile: int, spectra: Array, slot: int) -> None
         at = slot * channels + channel
         for i in range(6):
             y = top + i - 1
-            for j in range(6):
-                x = left + j - 1
-                inside = 0 <= y < height and 0 <= x < width
-                value = (
-                    load(images, ((frame * height + y) * width + x) * channels + channel)
-                    if inside
-                    else full(0)
-                )
-                store(spectra, at + (6 * i + j) * pitch, value)
-            _transform_line(spectra, at + 6 * i * pitch, pitch)
+            first = ((frame * height + y) * width + left - 1) * channels + channel
+            columns = width if 0 <= y < height else 0
+            line = _load_padded(images, first, channels, left - 1, columns)
+            _store_line(spectra, at + 6 * i * pitch, pitch, _transformed(line))
         for j in range(6):
-            _transform_line(spectra, at + j * pitch, 6 * pitch)
+            line = _load_line(spectra, at + j * pitch, 6 * pitch)
+            _store_line(spectra, at + j * pitch, 6 * pitch, _transformed(line))
 
 
 @leaf
@@ -84,44 +81,75 @@ def _restore_tile(products: Array, slot: int, out: Array, tile: int) -> None:
     for channel in range(0, channels, LANES):
         at = slot * channels + channel
         for j in range(6):
-            _restore_line(products, at + j * pitch, 6 * pitch)
+            column = at + j * pitch
+            line = _restored(_load_line(products, column, 6 * pitch))
+            _store_some(products, column, 6 * pitch, line, 4)
         for i in range(min(4, height - top)):
-            _restore_line(products, at + 6 * i * pitch, pitch)
-            for j in range(min(4, width - left)):
-                pixel = (frame * height + top + i) * width + left + j
-                store(out, pixel * channels + channel, load(products, at + (6 * i + j) * pitch))
+            line = _restored(_load_line(products, at + 6 * i * pitch, pitch))
+            first = ((frame * height + top + i) * width + left) * channels + channel
+            _store_some(out, first, channels, line, width - left)
 
 
 @inlined
-def _load_line(values: Array, at: int, step: int) -> tuple[Any, ...]:
-    first = load(values, at), load(values, at + step), load(values, at + 2 * step)
+def _load_line(values: Array, at: int, step: int) -> Line:
+    return _load_padded(values, at, step, 0, 6)
+
+
+@inlined
+def _load_padded(values: Array, at: int, step: int, x: int, width: int) -> Line:
+    """Six pixels of a row, from column ``x`` on, with zeros beyond its ends."""
     return (
-        *first,
-        load(values, at + 3 * step),
-        load(values, at + 4 * step),
-        load(values, at + 5 * step),
+        load(values, at) if 0 <= x < width else full(0),
+        load(values, at + step) if x + 1 < width else full(0),
+        load(values, at + 2 * step) if x + 2 < width else full(0),
+        load(values, at + 3 * step) if x + 3 < width else full(0),
+        load(values, at + 4 * step) if x + 4 < width else full(0),
+        load(values, at + 5 * step) if x + 5 < width else full(0),
     )
 
 
 @inlined
-def _transform_line(values: Array, at: int, step: int) -> None:
-    a, b, c, d, e, f = _load_line(values, at, step)
-    even, odd = multiply_add(c, -4, e), multiply_add(b, -4, d)
-    store(values, at, multiply_add(a, 4, multiply_add(c, -5, e)))
-    store(values, at + step, even + odd)
-    store(values, at + 2 * step, even - odd)
-    store(values, at + 3 * step, multiply_add(d - b, 2, e - c))
-    store(values, at + 4 * step, multiply_add(d - b, -2, e - c))
-    store(values, at + 5 * step, multiply_add(b, 4, multiply_add(d, -5, f)))
+def _store_line(values: Array, at: int, step: int, line: Line) -> None:
+    _store_some(values, at, step, line, 4)
+    store(values, at + 4 * step, line[4])
+    store(values, at + 5 * step, line[5])
 
 
 @inlined
-def _restore_line(values: Array, at: int, step: int) -> None:
-    a, b, c, d, e, f = _load_line(values, at, step)
-    store(values, at, a + (b + c) + (d + e))
-    store(values, at + step, multiply_add(d - e, 2, b - c))
-    store(values, at + 2 * step, multiply_add(d + e, 4, b + c))
-    store(values, at + 3 * step, multiply_add(d - e, 8, b - c) + f)
+def _store_some(values: Array, at: int, step: int, line: Line, count: int) -> None:
+    """The first ``count``, and at most four."""
+    store(values, at, line[0])
+    if count > 1:
+        store(values, at + step, line[1])
+    if count > 2:
+        store(values, at + 2 * step, line[2])
+    if count > 3:
+        store(values, at + 3 * step, line[3])
+
+
+@inlined
+def _transformed(line: Line) -> Line:
+    a, b, c, d, e, f = line
+    even, odd = multiply_add(c, -4, e), multiply_add(b, -4, d)
+    return (
+        multiply_add(a, 4, multiply_add(c, -5, e)),
+        even + odd,
+        even - odd,
+        multiply_add(d - b, 2, e - c),
+        multiply_add(d - b, -2, e - c),
+        multiply_add(b, 4, multiply_add(d, -5, f)),
+    )
+
+
+@inlined
+def _restored(line: Line) -> Line:
+    a, b, c, d, e, f = line
+    return (
+        a + (b + c) + (d + e),
+        multiply_add(d - e, 2, b - c),
+        multiply_add(d + e, 4, b + c),
+        multiply_add(d - e, 8, b - c) + f,
+    )
 
 
 @leaf
