@@ -1,13 +1,15 @@
 """Where the time of whole training epochs goes, through the command line's own ``fit``.
 
-python -m benchmarks.fit --config demo_identity [any other options of fit]
+python -m benchmarks.fit                       both demos
+python -m benchmarks.fit --config gait [any other options of fit]
 """
 
 import sys
 import tempfile
 import time
-from collections import Counter
+from collections.abc import Callable
 from typing import Any
+from unittest.mock import patch
 
 from benchmarks.timing import median_seconds, show
 from kinespike.runs.recorder import Recorder
@@ -15,85 +17,89 @@ from kinespike.training import train
 from lightning_modules.callbacks.spike_rates import SpikeRates
 
 EPOCHS = 3  # the first warms up
+DEMOS = [["--config=demo_identity"], ["--config=demo_few_shot"]]
+HEADER = [
+    "",
+    "steps",
+    "epoch with loading, validation and saving, s",
+    "bare steps, s",
+    "share of the bare rate",
+    "spike-rate callback",
+]
 
 
-def timed(owner: type, method: str, seconds: Counter[str]) -> None:
-    original = getattr(owner, method)
-
-    def wrapper(*arguments: Any, **options: Any) -> Any:
-        start = time.perf_counter()
-        result = original(*arguments, **options)
-        seconds[owner.__name__] += time.perf_counter() - start
-        return result
-
-    setattr(owner, method, wrapper)
+class Measured(Exception):
+    """Ends a fit before its test, with its row of the table."""
 
 
-def main() -> None:
-    seconds: Counter[str] = Counter()
-    marks, batches = [], []
-    for method in ("on_train_batch_start", "on_train_batch_end", "on_train_epoch_end"):
-        timed(SpikeRates, method, seconds)
+class Stopwatch:
+    """Hooks for the run's recorder, which has no use for them itself."""
 
-    def on_epoch_start(self: Any, trainer: Any, module: Any) -> None:
-        marks.append((time.perf_counter(), seconds["SpikeRates"]))
+    def __init__(self) -> None:
+        self.rates_seconds = 0.0
+        self.marks: list[tuple[float, float]] = []
 
-    def on_batch_start(self: Any, trainer: Any, module: Any, batch: Any, number: int) -> None:
-        batches[:] = [batch]
+    def timed(self, hook: Callable[..., None]) -> Callable[..., None]:
+        def timed_hook(*arguments: Any) -> None:
+            start = time.perf_counter()
+            hook(*arguments)
+            self.rates_seconds += time.perf_counter() - start
 
-    def on_end(self: Any, trainer: Any, module: Any) -> None:
-        on_epoch_start(self, trainer, module)
+        return timed_hook
+
+    def mark(self, *_: Any) -> None:
+        self.marks.append((time.perf_counter(), self.rates_seconds))
+
+    def keep_batch(self, trainer: Any, module: Any, batch: Any, number: int) -> None:
+        if number == 0:  # the last may be short
+            self.batch = batch
+
+    def conclude(self, trainer: Any, module: Any) -> None:
+        self.mark()
 
         def bare_step() -> None:
             trainer.optimizers[0].zero_grad()
             with trainer.precision_plugin.train_step_context():
-                loss = module.training_step(batches[0])
+                loss = module.training_step(self.batch)
             loss.backward()
             trainer.optimizers[0].step()
 
-        bare = median_seconds(bare_step, 9) * trainer.num_training_batches
+        steps = trainer.num_training_batches
+        bare = median_seconds(bare_step, 9) * steps
         epoch, rates = (
-            (last - first) / (EPOCHS - 1) for first, last in zip(marks[1], marks[-1], strict=True)
+            (last - first) / (len(self.marks) - 2)
+            for first, last in zip(self.marks[1], self.marks[-1], strict=True)
         )
-        header = [
-            "steps",
-            "epoch with loading, validation and saving, s",
-            "bare steps, s",
-            "share of the bare rate",
-            "spike-rate callback",
-        ]
-        show(
-            "An epoch",
-            header,
-            [
-                [
-                    trainer.num_training_batches,
-                    f"{epoch:.2f}",
-                    f"{bare:.2f}",
-                    f"{bare / epoch:.0%}",
-                    f"{rates / bare:.2%}",
-                ]
-            ],
+        raise Measured(
+            steps, f"{epoch:.2f}", f"{bare:.2f}", f"{bare / epoch:.0%}", f"{rates / bare:.2%}"
         )
-        sys.exit()
 
-    for name, hook in (
-        ("epoch_start", on_epoch_start),
-        ("batch_start", on_batch_start),
-        ("end", on_end),
+
+def measure(options: list[str]) -> list[object]:
+    watch = Stopwatch()
+    timed_hooks = {
+        name: watch.timed(getattr(SpikeRates, name))
+        for name in ("on_train_batch_start", "on_train_batch_end", "on_train_epoch_end")
+    }
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        patch.multiple(SpikeRates, **timed_hooks),
+        patch.multiple(
+            Recorder,
+            on_train_epoch_start=watch.mark,
+            on_train_batch_start=watch.keep_batch,
+            on_train_end=watch.conclude,
+        ),
     ):
-        setattr(Recorder, f"on_train_{name}", hook)
-    with tempfile.TemporaryDirectory() as folder:
-        train(
-            "fit",
-            [
-                *sys.argv[1:],
-                f"--trainer.max_epochs={EPOCHS}",
-                f"--trainer.default_root_dir={folder}",
-                "--trainer.enable_progress_bar=false",
-            ],
-        )
+        brief = [f"--trainer.max_epochs={EPOCHS}", "--trainer.enable_progress_bar=false"]
+        try:
+            train("fit", [*options, *brief, f"--trainer.default_root_dir={folder}"])
+        except Measured as measured:
+            return [" ".join(options), *measured.args]
+    raise RuntimeError("the run never trained")
 
 
 if __name__ == "__main__":
-    main()
+    show(
+        "An epoch", HEADER, [measure(each) for each in ([sys.argv[1:]] if sys.argv[1:] else DEMOS)]
+    )

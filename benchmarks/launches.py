@@ -23,7 +23,7 @@ from kinespike.training import train
 from tests import trees
 from tests.devices import ledger, pretend
 
-STEPS = 6  # in each of two epochs. The first fills the caches
+STEPS = 6  # in each of two epochs. The first fills the caches, and sees every clip
 SMALL = [
     "--data.time_bins=6",
     "--data.preprocessing.frame_size=[16,16]",
@@ -37,8 +37,8 @@ EPISODES = [
     *("--data.n_way=2", "--data.n_shot=2", "--data.n_query=2", "--data.test_way=2"),
     *("--data.test_shots=[1]", "--data.novel_classes=[c0,c2]", "--data.val_fraction=0"),
 ]
-BATCHES = ["--config=folder_identity", "--data.val_fraction=0"]
-THREE_BLOCKS = ["--model.channels=[8,8,8]", "--data.batch_size=4"]
+BATCHES = ["--config=folder_identity", "--data.val_fraction=0", "--data.test_fraction=0.25"]
+THREE_BLOCKS = ["--model.channels=[8,8,8]", "--data.batch_size=2"]
 METHODS = {
     "gait": (60, [*BATCHES, *THREE_BLOCKS]),
     "the paper's few-shot": (
@@ -71,7 +71,7 @@ def main() -> None:
     rows: list[list[object]] = []
     with tempfile.TemporaryDirectory() as scratch, pretend.pretend_gpu(), pretend.only_counting():
         os.environ["KINESPIKE_CACHE"] = scratch
-        root = trees.class_folders(Path(scratch, "clips"), classes=4, clips=2 * STEPS)
+        root = trees.class_folders(Path(scratch, "clips"), classes=4, clips=4)
         for name, (target, options) in METHODS.items():
             places = [f"--data.root={root}", f"--trainer.default_root_dir={scratch}/{len(rows)}"]
             steps = second_epoch([*options, *SMALL, *places, *others])
@@ -80,7 +80,14 @@ def main() -> None:
             usual = steps[0].operations
             is_fixed = all(step.operations[: len(usual)] == usual for step in steps)
             rows.append(
-                [name, statistics.median_low(counts), target, max(counts), waits.total(), is_fixed]
+                [
+                    name,
+                    statistics.median_low(counts),
+                    target,
+                    max(counts),
+                    waits.total(),
+                    "yes" if is_fixed else "no",
+                ]
             )
             if given.list:
                 print(name, *(operation for operation, _ in usual))

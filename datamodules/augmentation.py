@@ -53,13 +53,20 @@ class Augmentation:
         clips, time_bins = frames.shape[:2]
         if self.steps is not None and self.steps < time_bins:
             firsts = rng.integers(time_bins - self.steps + 1, size=(clips, 1))
-            chosen = firsts + np.arange(self.steps)
-            frames = frames[torch.arange(clips)[:, None], torch.from_numpy(chosen)]
+            chosen = time_bins * np.arange(clips)[:, None] + firsts + np.arange(self.steps)
+            frames = frames.flatten(0, 1)[_beside(frames, chosen)]
         if not (self.mirror or self.jitter):
             return frames
         maps = np.eye(2, 3) + self.jitter * JITTER * rng.standard_normal((clips, 2, 3))
         if self.mirror:
             maps[:, 0] *= rng.choice([-1, 1], (clips, 1))
         images = frames.flatten(1, 2).float()
-        grid = F.affine_grid(images.new_tensor(maps), list(images.shape), align_corners=False)
+        grid = F.affine_grid(
+            _beside(images, maps.astype(np.float32)), list(images.shape), align_corners=False
+        )
         return F.grid_sample(images, grid, "nearest", align_corners=False).reshape(frames.shape)
+
+
+def _beside(frames: Tensor, values: np.ndarray) -> Tensor:
+    """On the frames' device, without waiting for it."""
+    return torch.from_numpy(values).to(frames.device, non_blocking=True)

@@ -123,7 +123,7 @@ class ClipSet:
         binned = (self.preprocessing.frames(recording, T, chance) for T in time_bins)
         frames = [torch.from_numpy(stream) for stream in binned]
         if self.keep_on is not None:
-            frames = [stream.to(self.keep_on) for stream in frames]
+            frames = [stream.to(self.keep_on, non_blocking=True) for stream in frames]
             if view.seed is None or not chance.was_used:
                 self._kept[key] = frames
         return frames

@@ -24,14 +24,12 @@ def only_run():
     return Run(folder)
 
 
-def test_two_ranks_gradients_equal_the_joined_batchs(port):
+@pytest.mark.parametrize("compiler", ["numba", "triton"])
+def test_two_ranks_gradients_equal_the_joined_batchs(compiler, port):
+    pytest.importorskip(compiler)
     script = Path(__file__).with_name("two_rank_gradients.py")
-    assert (
-        finish(start([*TORCHRUN, f"--master-port={port}", "--nproc-per-node=2", script])).count(
-            "gradients agree"
-        )
-        == 2
-    )
+    command = [*TORCHRUN, f"--master-port={port}", "--nproc-per-node=2", script, compiler]
+    assert finish(start(command, TRITON_INTERPRET="1")).count("gradients agree") == 2
 
 
 @pytest.mark.parametrize("ranks", [2, 3])

@@ -2,12 +2,15 @@
 
 import copy
 import os
+import sys
+from unittest.mock import patch
 
 import torch
 import torch.distributed as dist
 from torch.nn.parallel import DistributedDataParallel
 
 from kinespike.speed.papers import gait_encoder, gesture_encoder
+from lightning_modules.spiking import backends
 
 
 def step(network, frames, weights):
@@ -20,6 +23,9 @@ def step(network, frames, weights):
 
 
 if __name__ == "__main__":
+    if sys.argv[1] == "triton":  # in its interpreter
+        backends.FUSED["cpu"] = backends.FUSED["cuda"]
+        torch.backends.cudnn.conv.fp32_precision = "ieee"
     torch.manual_seed(0)
     cases = [
         (gesture_encoder([8, 16], neuron="plif", backend=backend), 2)
@@ -45,6 +51,10 @@ if __name__ == "__main__":
             rtol=1e-3,
             atol=1e-6,
         )
+    normed, (frames, weights) = cases[0][0], batches[0]
+    with patch.object(dist, "all_reduce", wraps=dist.all_reduce) as all_reduce:
+        step(copy.deepcopy(normed), frames[own], weights[own])
+    assert all_reduce.call_count == 4  # two norms, each way
     print("gradients agree", flush=True)
     dist.barrier()
     dist.destroy_process_group()

@@ -12,7 +12,7 @@ import pytest
 import torch
 
 from kinespike.training import train
-from tests.devices import pretend
+from tests.devices import ledger, pretend
 from tests.devices.precision import float32_convolutions
 
 
@@ -31,6 +31,24 @@ def check_that_it_is_another_device(device):
         there.numpy()
 
 
+def check_that_waits_are_seen(device):
+    there = torch.ones(2, device=device)
+    for wait in (
+        lambda: there.sum().item(),
+        lambda: there.tolist(),
+        lambda: there[there > 0],
+        lambda: there[torch.tensor([0])],
+        lambda: there.nonzero(),
+        lambda: torch.ones(2).to(device),
+    ):
+        with ledger.one_step() as step:
+            wait()
+        assert step.waits
+    with ledger.one_step() as step:
+        (torch.ones(2).to(device, non_blocking=True) + there).view(2, 1)
+    assert (len(step.operations), step.waits) == (2, [])
+
+
 def rehearse(options):
     pretend.launches.clear()
     try:
@@ -45,4 +63,5 @@ if __name__ == "__main__":
     fits = json.loads(path.read_text())
     with pretend.pretend_gpu() as device, float32_convolutions("ieee"):
         check_that_it_is_another_device(device)
+        check_that_waits_are_seen(device)
         path.write_text(json.dumps({name: rehearse(options) for name, options in fits.items()}))
