@@ -24,7 +24,10 @@ ALWAYS_SPARSE_CHANNELS = 3
 _NO_IMAGES = np.empty((0, 0, 0, 0), np.float32)
 _NO_INDICES = np.empty(0, np.uint16)
 _NO_NONZEROS = Nonzeros(np.zeros(1, np.int64), _NO_INDICES, _NO_INDICES, np.empty(0, np.float32))
-_TRANSFORM = torch.from_numpy(np.array(winograd.FILTER_TRANSFORM, np.float32))
+_TRANSFORM = np.array(winograd.FILTER_TRANSFORM, np.float32)
+_FILTER_TRANSFORM = torch.from_numpy(
+    np.einsum("ay,bx->abxy", _TRANSFORM, _TRANSFORM).reshape(36, 9)
+)
 
 
 class Packed(NamedTuple):
@@ -44,7 +47,6 @@ class Gradients(NamedTuple):
 
 def pack(inputs: Tensor) -> Packed | None:
     """The non-zero inputs; None if there are too many for that to pay."""
-    _workers()
     channels = inputs.size(-1)
     rows = inputs.detach().numpy().reshape(-1, inputs.size(-2) * channels)
     starts = np.zeros(len(rows) + 1, np.int64)
@@ -101,16 +103,16 @@ def _input_gradient(gradient: Tensor, weight: Tensor) -> Tensor:
     out_channels, in_channels = weight.shape[:2]
     if out_channels % LANES or in_channels % winograd.OUT_CHANNEL_STEP:
         return dense.input_gradient(gradient, weight)
-    filters = torch.einsum("ay,bx,oiyx->aboi", _TRANSFORM, _TRANSFORM, weight.flip(2, 3))
+    flipped = weight.numpy(force=True).transpose(3, 2, 0, 1)[::-1, ::-1].copy().reshape(9, -1)
+    filters = (_FILTER_TRANSFORM @ torch.from_numpy(flipped)).view(36, out_channels, in_channels)
     out = _empty_images(gradient.shape, in_channels)
     # The spare tile keeps the 36 planes from falling on the same cache sets.
     scratch = [memory.zeros(_workers(), 36, winograd.TILES + 1, n) for n in weight.shape[:2]]
-    winograd.convolve(_images(gradient), _array(filters.flatten(0, 1)), out, *scratch)
+    winograd.convolve(_images(gradient), filters.numpy(), out, *scratch)
     return _clips(out, len(gradient), in_channels)
 
 
 def channel_moments(currents: Tensor) -> tuple[Tensor, Tensor]:
-    _workers()
     rows = torch.from_numpy(moments.row_moments(_rows(_images(currents))))
     sums, squares = rows.sum(0, dtype=torch.float64)[:, : currents.size(-1)]
     return sums.clone(), squares.clone()
@@ -222,14 +224,16 @@ def _constants(shape: torch.Size, decay: Tensor, neuron: Neuron, pool: Pool) -> 
     )
 
 
-def _workers() -> int:
+def follow_torch_threads() -> None:
     """Make Numba follow ``torch.set_num_threads``."""
     threads = torch.get_num_threads()
-    workers = min(threads, numba.config.NUMBA_NUM_THREADS)
-    numba.set_num_threads(workers)
+    numba.set_num_threads(_workers())
     if torch.get_num_threads() != threads:  # Numba's start resets the OpenMP pool that both share
         torch.set_num_threads(threads)
-    return workers
+
+
+def _workers() -> int:
+    return min(torch.get_num_threads(), numba.config.NUMBA_NUM_THREADS)
 
 
 def _allocate_nonzeros(starts: Array) -> Nonzeros:
@@ -252,7 +256,7 @@ def _padded(channels: int) -> int:
 def _array(tensor: Tensor) -> Array:
     """A view for the kernels; a copy if the channels need padding to whole vectors."""
     missing = -tensor.size(-1) % LANES
-    return (F.pad(tensor, (0, missing)) if missing else tensor).detach().contiguous().numpy()
+    return (F.pad(tensor, (0, missing)) if missing else tensor).contiguous().numpy(force=True)
 
 
 def _images(clips: Tensor) -> Array:

@@ -21,6 +21,7 @@ def compute_dtype(device: torch.device) -> torch.dtype:
 
 def run(inputs: Tensor, layer: Layer) -> Firing:
     """Run ``layer`` on ``[B, T, H, W, C]``."""
+    backend.follow_torch_threads()
     inputs = inputs.to(torch.float32, memory_format=torch.contiguous_format).contiguous()
     with torch.autocast("cpu", enabled=False):
         weight = None if layer.weight is None else layer.weight.float()
