@@ -12,8 +12,8 @@ import psutil
 import torch
 
 from datamodules.errors import InputError
-from kinespike.devices import device_name
 from kinespike.report.parts import Table
+from kinespike.runs.devices import device_name
 from kinespike.speed import loaders, steps
 from kinespike.speed.timing import median_seconds
 from lightning_modules.spiking import NEURONS, Pool, backends, dense, self_check
