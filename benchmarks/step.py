@@ -13,7 +13,6 @@ from kinespike.speed.steps import GAIT, GESTURE, OURS, Case, Contender, contende
 from kinespike.speed.timing import median_seconds, peak_bytes
 
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
-REPEATS, WARMUPS = (20, 4) if DEVICE == "cuda" else (5, 2)
 
 PAPERS = {
     "cuda": [GAIT, GESTURE, GAIT._replace(size=(120, 160), channels=(8, 16, 24))],
@@ -31,11 +30,12 @@ WIDE = [
 ]
 
 
-def measure(contender: Contender, with_memory: bool) -> tuple[float, float]:
-    """Milliseconds, and MiB."""
+def measure(contender: Contender, wide: bool) -> tuple[float, float]:
+    """Milliseconds and, for the papers' sizes, MiB."""
+    repeats, warmups = (20, 4) if DEVICE == "cuda" else (7 if wide else 3, 2)
     step = contender.step()
-    ms = 1e3 * median_seconds(step, REPEATS, WARMUPS)
-    return ms, peak_bytes(step, DEVICE) / 2**20 if with_memory else 0
+    ms = 1e3 * median_seconds(step, repeats, warmups)
+    return ms, 0 if wide else peak_bytes(step, DEVICE) / 2**20
 
 
 def main() -> None:
@@ -52,7 +52,7 @@ def main() -> None:
             if wide and DEVICE == "cpu" and contender.name.startswith("SpikingJelly"):
                 continue  # on a CPU it is slower than snnTorch
             try:
-                results[contender.name] = measure(contender, with_memory=not wide)
+                results[contender.name] = measure(contender, wide)
             except torch.OutOfMemoryError:
                 print(f"{case}: {contender.name} ran out of memory")
         ours = min(ms for name, (ms, _) in results.items() if name.startswith(OURS))
