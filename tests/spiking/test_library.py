@@ -21,7 +21,7 @@ from lightning_modules.spiking import (
     Pool,
     SpikingConv,
     SpikingLinear,
-    fused,
+    backends,
 )
 
 BACKENDS = pytest.mark.parametrize("backend", ["auto", "snntorch"])
@@ -97,15 +97,15 @@ def test_relu_gives_the_cnn_twin(in_channels, stride, backend, device):
 
 def test_nothing_is_copied_between_blocks(monkeypatch):
     network = nn.Sequential(SpikingConv(2, 8), SpikingConv(8, 8), NeuronLayer("relu"))
-    run, given, made = fused.run, [], []
+    run, given, made = backends.run, [], []
 
-    def watched(kernels, inputs, layer):
+    def watched(inputs, layer, backend):
         assert not made or inputs.is_contiguous()
         given.append(inputs.data_ptr())
-        made.append(run(kernels, inputs, layer))
+        made.append(run(inputs, layer, backend))
         return made[-1]
 
-    monkeypatch.setattr(fused, "run", watched)
+    monkeypatch.setattr(backends, "run", watched)
     network(torch.rand(2, 3, 2, 4, 5))
     assert given[1:] == [firing.output.data_ptr() for firing in made[:2]]
 
