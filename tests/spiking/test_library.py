@@ -168,14 +168,14 @@ def test_a_wrong_shape_is_refused(layer, shape):
     ("option", "neuron"),
     [
         ("--network.neuron=relu", NEURONS["relu"]),
-        ("--network.neuron.threshold=0.25", replace(NEURONS["lif"], threshold=0.25)),
-        ("--network.neuron={decay: 0.9, surrogate: sigmoid}", Neuron(0.9, surrogate="sigmoid")),
+        ("--network.threshold=0.25", replace(NEURONS["lif"], threshold=0.25)),
+        ("--network.decay=0.9 --network.surrogate=sigmoid", Neuron(0.9, surrogate="sigmoid")),
     ],
 )
 def test_a_command_line_can_set_the_neuron(option, neuron):
     parser = jsonargparse.ArgumentParser(exit_on_error=False)
     parser.add_class_arguments(SpikingResNet, "network")
-    network = parser.instantiate(parser.parse_args([option])).network
+    network = parser.instantiate(parser.parse_args(option.split())).network
     assert network.stem.neuron == network.blocks[2].shortcut.neuron == neuron
 
 
