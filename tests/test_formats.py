@@ -1,4 +1,4 @@
-"""Files that earlier releases wrote, from the data of `trees`. They are never written again."""
+"""Files that each release wrote, from the data of `trees`. They are never written again."""
 
 import json
 from pathlib import Path
