@@ -492,7 +492,9 @@ class EventDataModule(LightningDataModule, ABC):
         }
 
     def state_dict(self) -> dict[str, Any]:
-        epochs_done = self.trainer.current_epoch if self.trainer else 0
+        # A checkpoint is saved at an epoch's end, before Lightning has counted that epoch.
+        trainer = self.trainer
+        epochs_done = trainer.current_epoch + (not trainer.state.finished) if trainer else 0
         return {"epochs_done": epochs_done, **self._facts_of_training}
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:

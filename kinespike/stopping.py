@@ -45,7 +45,7 @@ def _stop(number: int, _: FrameType | None) -> None:
     last_resort.start()
     # PyTorch would report its loaders' workers as crashed.
     signal.signal(signal.SIGCHLD, signal.SIG_DFL)
-    for child in psutil.Process().children():
+    for child in psutil.Process().children(recursive=True):
         with suppress(psutil.Error):
             child.terminate()
     raise stopped

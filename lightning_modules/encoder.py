@@ -42,6 +42,8 @@ class Encoder(nn.Module):
         try:
             with evaluating(self):
                 activity = self.activity(frames)
+        except torch.OutOfMemoryError:
+            raise
         except (RuntimeError, ValueError, TypeError) as error:
             raise InputError(
                 f"{name} cannot take frames of [B, T, C, H, W] = {list(frames.shape)} "

@@ -11,6 +11,7 @@ from datamodules.folder import FolderIdentity
 
 data = FolderIdentity(root=sys.argv[1], num_workers=1)
 loader = data.test_dataloader()
+loader.multiprocessing_context = "fork"
 os.register_at_fork(
     after_in_parent=lambda: os.kill(os.getpid(), signal.SIGKILL),
     after_in_child=lambda: time.sleep(0.5),
