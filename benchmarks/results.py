@@ -3,7 +3,7 @@
 python -m benchmarks.results DATA OUT
 
 DATA holds signs/, actions/, walks/ and views/, laid out as docs/results.md says. Run it again to
-resume; several copies at once share the work. It takes about two hours of one core.
+resume; several copies at once share the work. It takes about an hour and a half of one core.
 """
 
 import argparse
@@ -156,8 +156,10 @@ def accuracy_rows(data: str, title: str, metrics: list[str]) -> Iterator[list[st
 def stranger_rows(data: str, title: str) -> Iterator[list[str]]:
     for method in METHODS:
         runs = runs_of(data, method)
+        # The baseline has no threshold on data that holds none of the training classes.
+        scored = [who for who in ("test", "baseline") if f"{who}/known_named" in runs[0].metrics()]
         cells = [
-            " / ".join(f"{100 * mean(runs, f'{who}/{name}'):.0f}" for who in ("test", "baseline"))
+            " / ".join(f"{100 * mean(runs, f'{who}/{name}'):.0f}" for who in scored)
             for name in ("known_named", "strangers_accepted", "open_set_auroc")
         ]
         yield [title * (method == "the paper"), method, *cells]
@@ -189,7 +191,7 @@ def tables() -> dict[str, list[list[str]]]:
             *(row for data in ("walks", "views") for row in accuracy_rows(data, data, ["acc"])),
         ],
         "strangers": [
-            ["network / no network", "", "known, named", "strangers, accepted", "AUROC"],
+            ["", "", "known, named", "strangers, accepted", "AUROC"],
             *(row for data, title in open_sets.items() for row in stranger_rows(data, title)),
         ],
     }
