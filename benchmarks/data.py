@@ -2,7 +2,7 @@
 
 python -m benchmarks.data SCRATCH [--times 10]
 
-SCRATCH needs 2 GB for each --times. The tree is hard links to a few generated files.
+SCRATCH needs 6 GB for each --times.
 """
 
 import argparse
@@ -67,7 +67,8 @@ def gait_tree(root: Path, files: int) -> Path:
             root / "DVS128-Gait-Day" / "origin" / split / str(person) / f"{name}.txt"
         )
         if not path.exists():
-            os.link(original, path)
+            # The store parses each content once, so every file gets a last event of its own.
+            path.write_bytes(original.read_bytes() + f"{97_000_000 + number} 0 0 1\n".encode())
     return root / "DVS128-Gait-Day"
 
 
