@@ -7,7 +7,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
-from filelock import FileLock
+from filelock import FileLock, Timeout
 
 from datamodules.errors import require
 
@@ -26,6 +26,17 @@ def locked(path: Path) -> Iterator[Path]:
             if lock.lock_counter == 1:
                 with suppress(OSError):
                     os.unlink(lock.lock_file)
+
+
+def lock_if_free(path: Path) -> FileLock | None:
+    """The lock at ``path``, now held; None if another job has it."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    lock = FileLock(path)
+    try:
+        lock.acquire(timeout=0)
+    except Timeout:
+        return None
+    return lock
 
 
 @contextmanager

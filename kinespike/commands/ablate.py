@@ -6,9 +6,9 @@ from pathlib import Path
 
 from filelock import FileLock
 
-from datamodules.errors import InputError, require
+from datamodules.errors import require
 from datamodules.events.sources import digest
-from kinespike.commands.options import CommandParser, positive
+from kinespike.commands.options import CommandParser
 from kinespike.configs import FOLDER, find_config
 from kinespike.options import CONFIG, last_value, with_config_paths
 from kinespike.runs import RUNS
@@ -16,7 +16,7 @@ from kinespike.sweeps.ablation import Ablation, Row
 from kinespike.trials.arguments import as_options, merged_arguments, planned_fingerprint
 from kinespike.trials.environments import trial_environments
 from kinespike.trials.pool import run_trials
-from kinespike.trials.trial import Trial
+from kinespike.trials.trial import Trial, require_no_failure
 
 
 def main(arguments: Sequence[str]) -> None:
@@ -43,8 +43,7 @@ def main(arguments: Sequence[str]) -> None:
     if any(trial.run.finished for trial in trials):
         key = digest([trial.folder.name for trial in trials])
         _report(out / f"{path.stem}-{key[:8]}", ablation, by_row)
-    if failed := [trial for trial in trials if trial.failure]:
-        raise InputError(f"{len(failed)} runs failed, first {failed[0].name}: {failed[0].failure}")
+    require_no_failure(trials)
 
 
 def _parser() -> CommandParser:
@@ -69,9 +68,7 @@ def _parser() -> CommandParser:
         default=RUNS / "ablations",
         help="runs/ablations by default",
     )
-    parser.add_argument(
-        "--jobs", type=positive, help="runs at a time; by default as many as the GPUs can take"
-    )
+    parser.add_jobs_option("runs")
     return parser
 
 

@@ -6,14 +6,14 @@ from pathlib import Path
 
 from filelock import FileLock
 
-from datamodules.errors import InputError, printable, require
-from kinespike.commands.options import CommandParser, positive
+from datamodules.errors import printable, require
+from kinespike.commands.options import CommandParser
 from kinespike.options import last_value, with_config_paths
 from kinespike.runs import RUNS
 from kinespike.trials.arguments import fingerprint
 from kinespike.trials.environments import trial_environments
 from kinespike.trials.pool import run_trials
-from kinespike.trials.trial import Trial
+from kinespike.trials.trial import Trial, require_no_failure
 
 
 def main(arguments: Sequence[str]) -> None:
@@ -38,8 +38,7 @@ def main(arguments: Sequence[str]) -> None:
     )
     run_trials(lambda: trials, lambda: False, trial_environments(options, given.jobs))
 
-    if failed := [trial for trial in trials if trial.failure]:
-        raise InputError(f"{len(failed)} runs failed, first {failed[0].name}: {failed[0].failure}")
+    require_no_failure(trials)
     if all(trial.run.finished for trial in trials):  # or else another job has the last ones
         title = "Leave one person out" if given.folds == "each" else f"{given.folds} folds"
         with FileLock(out / ".table.lock"):
@@ -61,9 +60,7 @@ def _parser() -> CommandParser:
         type=Path,
         help="the folder for the runs and the table; by default one under runs/",
     )
-    parser.add_argument(
-        "--jobs", type=positive, help="runs at a time; by default as many as the GPUs can take"
-    )
+    parser.add_jobs_option("runs")
     return parser
 
 

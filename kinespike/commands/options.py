@@ -22,6 +22,10 @@ class CommandParser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
         raise InputError(f"{message}; see {self.prog} --help")
 
+    def add_jobs_option(self, what: str) -> None:
+        purpose = f"{what} at a time; by default as many as the GPUs can take"
+        self.add_argument("--jobs", type=positive, help=purpose)
+
     def add_trust_option(self) -> None:
         self.add_argument(
             "--trust",

@@ -73,9 +73,7 @@ def _parser() -> CommandParser:
     parser.add_argument(
         "--count", type=positive, help="stop at this many trials; by default the file's run_cap"
     )
-    parser.add_argument(
-        "--jobs", type=positive, help="trials at a time; by default as many as the GPUs can take"
-    )
+    parser.add_jobs_option("trials")
     return parser
 
 

@@ -12,9 +12,9 @@ from pathlib import Path
 from typing import Any
 
 import yaml
-from filelock import FileLock, Timeout
+from filelock import FileLock
 
-from datamodules.atomic import write_text
+from datamodules.atomic import lock_if_free, write_text
 from datamodules.errors import InputError
 
 RUNS = Path("runs")
@@ -128,12 +128,9 @@ class Run:
 
     def hold(self) -> FileLock:
         """Keep other jobs out, for as long as the lock is held and this process lives."""
-        self.folder.mkdir(parents=True, exist_ok=True)
-        lock = FileLock(self.folder / ".lock")
-        try:
-            lock.acquire(timeout=0)
-        except Timeout:
-            raise InputError(f"another job is still writing to {self.folder}") from None
+        lock = lock_if_free(self.folder / ".lock")
+        if lock is None:
+            raise InputError(f"another job is still writing to {self.folder}")
         return lock
 
     def finish(self, metrics: dict[str, float]) -> None:

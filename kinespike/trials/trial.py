@@ -4,9 +4,10 @@ import subprocess
 from dataclasses import dataclass
 from pathlib import Path
 
-from filelock import FileLock, Timeout
+from filelock import FileLock
 
-from datamodules.atomic import write_text
+from datamodules.atomic import lock_if_free, write_text
+from datamodules.errors import InputError
 from kinespike.runs import Run
 from kinespike.trials.slot import Slot
 
@@ -44,13 +45,7 @@ class Trial:
 
     def claim(self) -> FileLock | None:
         """Whoever holds a trial's lock runs it."""
-        self.folder.mkdir(parents=True, exist_ok=True)
-        lock = FileLock(self.folder / ".trial.lock")
-        try:
-            lock.acquire(timeout=0)
-        except Timeout:
-            return None
-        return lock
+        return lock_if_free(self.folder / ".trial.lock")
 
     def start(self, slot: Slot) -> subprocess.Popen[bytes]:
         self._failure_path.unlink(missing_ok=True)
@@ -66,3 +61,8 @@ class Trial:
         else:
             reason = lines[-1].removeprefix("error: ") if lines else f"exit status {exit_status}"
         write_text(self._failure_path, reason)
+
+
+def require_no_failure(trials: list[Trial]) -> None:
+    if failed := [trial for trial in trials if trial.failure]:
+        raise InputError(f"{len(failed)} runs failed, first {failed[0].name}: {failed[0].failure}")
