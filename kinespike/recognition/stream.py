@@ -28,6 +28,7 @@ class Detection(NamedTuple):
     score: float
     start_us: int
     end_us: int
+    box: tuple[int, int, int, int]  # left, top, right, bottom; the last two are exclusive
 
 
 class Stream:
@@ -65,14 +66,21 @@ class Stream:
         self._piece_start = self._last_motion_end = 0
         self._pieces: tuple[Detection, int] | None = None  # merged so far, and how many
 
-    def push(self, events: Array) -> list[Detection]:
+    def push(self, events: Array, now_us: int | None = None) -> list[Detection]:
         """Take a structured array of x, y, p and t in microseconds; give what has just ended."""
         require(
             {"t", "x", "y", "p"} <= set(events.dtype.names or ()),
             "events must be a structured array with the fields t, x, y and p",
         )
-        if not len(events):
-            return []
+        detections = self._take(events) if len(events) else []
+        while now_us is not None and self._ticks and self._tick_start is not None:
+            if now_us < self._tick_start + TICK_US:
+                break
+            detections += self._end_tick(self._tick_start)
+            self._tick_start += TICK_US
+        return detections
+
+    def _take(self, events: Array) -> list[Detection]:
         events = checked(events, self._sensor_size)
         events = make_events(events["t"], events["x"], events["y"], events["p"] > 0)
         if self._tick_start is None:
@@ -133,7 +141,9 @@ class Stream:
         if not ticks or end - start < self._shortest_us:
             return []
         recording = Recording.of(checked(join(ticks), self._kept_size), self._kept_size)
-        piece = Detection(*self._recognizer.recognize(recording), start, end)
+        piece = Detection(
+            *self._recognizer.recognize(recording), start, end, (0, 0, *self._sensor_size)
+        )
         if self._pieces is not None and self._pieces[0].label == piece.label:
             merged, count = self._pieces
             self._pieces = (
