@@ -4,6 +4,7 @@
 """
 
 from datamodules.transforms.compose import Compose
+from datamodules.transforms.denoise import NoiseFilter
 from datamodules.transforms.density import SpatialDensityFilter, TemporalDensityFilter
 from datamodules.transforms.directions import ToDirections
 from datamodules.transforms.fields import EqualEvents, Mirror
@@ -23,6 +24,7 @@ __all__ = [
     "FollowWalker",
     "FrameDifference",
     "Mirror",
+    "NoiseFilter",
     "Resample",
     "RootCounts",
     "SpatialDensityFilter",
