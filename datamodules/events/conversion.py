@@ -15,7 +15,7 @@ from datamodules.events.presets import options_for
 from datamodules.events.raw import ReadOptions
 from datamodules.events.reader import naming_file, read_recording
 from datamodules.events.recording import MAX_SENSOR_SIDE
-from datamodules.events.sources import content_digest
+from datamodules.events.sources import content_digest, converter_version
 
 
 class Outcome(StrEnum):
@@ -60,6 +60,8 @@ class Conversion:
     def run(self) -> Outcome:
         options = json.dumps(asdict(options_for(self.source, self.options)))
         record = {"source_digest": self._source_digest(), "read_options": options}
+        if version := converter_version(self.source):
+            record["converter_version"] = version
         if self._saved_record() == record:
             return Outcome.UP_TO_DATE
         recording = read_recording(self.source, self.options)
@@ -76,7 +78,7 @@ class Conversion:
 
     def _saved_record(self) -> dict[str, str]:
         """Earlier releases wrote only ``source``, a stamp of the file's place and times."""
-        names = ("source_digest", "read_options", "source")
+        names = ("source_digest", "read_options", "converter_version", "source")
         try:
             with np.load(self.target) as saved:
                 is_ours = "format_version" in saved

@@ -11,7 +11,7 @@ from typing import Protocol
 import numpy as np
 
 from datamodules.errors import printable
-from datamodules.events.files import children
+from datamodules.events.files import children, is_video
 from datamodules.events.presets import options_for
 from datamodules.events.raw import ReadOptions
 from datamodules.events.reader import EventStream, read_recording
@@ -53,7 +53,7 @@ class FileSource:
         return "whole"
 
     def settings(self) -> str:
-        return repr(options_for(self.path, self.options))
+        return repr(options_for(self.path, self.options)) + converter_version(self.path)
 
     def read(self) -> Recording:
         return read_recording(self.path, self.options)
@@ -82,6 +82,11 @@ class ExcerptSource:
         events, times = _read_once(self.path, stamp(self.path), self.sensor_size)
         first, last = np.searchsorted(times, [self.start_us, self.end_us])
         return Recording.of(events[first:last].copy(), self.sensor_size)
+
+
+def converter_version(path: Path) -> str:
+    """Change it when video gives other events, so that it is prepared and converted anew."""
+    return "2" if is_video(path) else ""
 
 
 def digest(parts: Sequence[str]) -> str:

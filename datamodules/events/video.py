@@ -12,6 +12,7 @@ from PIL import Image, ImageOps
 from datamodules.errors import InputError, require
 from datamodules.events.converter import video_to_events
 from datamodules.events.files import images_in, trailing_number
+from datamodules.events.grain import without_grain
 from datamodules.events.raw import RawEvents, ReadOptions, option
 from datamodules.events.recording import Array, Size
 
@@ -47,7 +48,7 @@ def _convert(frames: Frames, options: ReadOptions) -> RawEvents:
         raise InputError("it has no frames")
     height, width = first.image.shape
     timed = ((frame.time_us, frame.image) for frame in chain([first], frames))
-    parts = video_to_events(timed, options.contrast)
+    parts = video_to_events(without_grain(timed, options.contrast), options.contrast)
     notes = (f"it is scaled down to {width}x{height}; see --video_side",) * first.is_scaled
     chunks = ({name: part[name] for name in "txyp"} for part in parts)
     return RawEvents(chunks, (width, height), "us", assumptions=notes)
