@@ -1,9 +1,9 @@
-"""A person's build and habits, and their body as capsules.
+"""A person's build and habits, and their pose.
 
 Points are ``[frames, 3]`` in metres: x to the person's left, y up, z ahead.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -13,6 +13,51 @@ from datamodules.events.recording import Array
 RIGHT, LEFT = -1, 1
 SIDES = (RIGHT, LEFT)
 SIDEWAYS, UP, AHEAD = np.eye(3)
+
+
+@dataclass(frozen=True)
+class Figure:
+    """The finer points of a build, as factors on the usual one, or in metres."""
+
+    head_ahead: float = 0.0
+    head_length: float = 0.35
+    neck_girth: float = 1.0
+    arm_girth: float = 1.0
+    leg_girth: float = 1.0
+    foot: float = 1.0
+    # How far the hair, the upper back, the chest, the belly and the seat stand out.
+    bulges: tuple[float, ...] = ()
+
+    @classmethod
+    def drawn(cls, rng: np.random.Generator) -> "Figure":
+        neck, arm, leg, foot = rng.lognormal(0, (0.15, 0.12, 0.1, 0.1))
+        head_ahead, head_length, *bulges = rng.uniform(
+            (-0.01, 0.1, *[-0.03] * 5), (0.09, 0.6, *[0.05] * 5)
+        )
+        return cls(head_ahead, head_length, neck, arm, leg, foot, tuple(bulges))
+
+
+@dataclass(frozen=True)
+class Stride:
+    """The finer points of a walk. Angles are in radians."""
+
+    thigh_ahead: float = 0.1
+    knee_lead: float = 0.35
+    knee_give: float = 0.0  # on taking the weight
+    foot_roll: float = 0.6
+    limp: float = 0.0
+    step_width: float = 0.0
+    arm_ahead: float = 0.0
+    arm_lag: float = 0.0
+    arm_spread: float = 0.04
+    forearm_swing: float = 1.4
+    twist: float = 0.0
+
+    @classmethod
+    def drawn(cls, rng: np.random.Generator) -> "Stride":
+        low = 0.02, 0.05, 0.0, 0.4, -0.06, -0.09, -0.2, -0.4, 0.01, 1.0, 0.0
+        high = 0.2, 0.65, 0.35, 1.0, 0.06, 0.02, 0.08, 0.4, 0.08, 2.0, 0.2
+        return cls(*rng.uniform(low, high))
 
 
 @dataclass(frozen=True)
@@ -35,6 +80,8 @@ class Person:
     sway: float
     gesture_pace: float
     gesture_size: float
+    figure: Figure = field(default_factory=Figure)
+    stride: Stride = field(default_factory=Stride)
 
     @classmethod
     def numbered(cls, number: int, seed: int) -> "Person":
@@ -59,12 +106,25 @@ class Person:
             gesture_size=draw(0.8, 1.15),
         )
 
+    def in_detail(self, rng: np.random.Generator) -> "Person":
+        """With a figure and a stride of their own, and arms that hang as most people's do."""
+        return replace(
+            self,
+            figure=Figure.drawn(rng),
+            stride=Stride.drawn(rng),
+            shoulder_width=0.9 * self.shoulder_width,
+            girth=0.35 + 0.65 * self.girth,
+            lean=0.6 * self.lean - 0.02,
+            elbow_bend=0.6 * self.elbow_bend,
+            arm_swing=(0.75 * self.arm_swing[0], 0.75 * self.arm_swing[1]),
+        )
+
     @property
     def trunk(self) -> float:
         return self.height - self.leg - 2.9 * self.head_radius
 
-    def shoulder(self, neck: Array, side: int) -> Array:
-        return neck + side * self.shoulder_width / 2 * SIDEWAYS - 0.03 * UP
+    def shoulder(self, neck: Array, side: int, across: Array = SIDEWAYS) -> Array:
+        return neck + side * self.shoulder_width / 2 * across - 0.03 * UP
 
     def hip(self, pelvis: Array, side: int) -> Array:
         return pelvis + side * 0.08 * self.girth * SIDEWAYS
@@ -77,58 +137,20 @@ class Pose(NamedTuple):
     neck: Array
     arms: dict[int, tuple[Array, Array]]  # elbow, hand
     legs: dict[int, tuple[Array, Array, Array]]  # knee, ankle, toe
+    across: Array = SIDEWAYS  # from the right shoulder to the left
+    upright: Array = UP  # from the neck to the head
 
 
-class Capsule(NamedTuple):
-    start: Array
-    end: Array
-    radius: float
-    albedo: float
-    pattern: float = 0.0  # the contrast of the cloth's folds
+def bent_limb(root: Array, target: Array, length: float, bend: Array) -> tuple[Array, Array]:
+    """The joint and the end of two equal bones that reach for ``target``, in limb lengths."""
+    distance = np.linalg.norm(target, axis=1, keepdims=True)
+    direction, distance = target / distance, np.minimum(distance, 0.99)
+    bend = bend - (direction @ bend)[:, None] * direction
+    bend /= np.linalg.norm(bend, axis=1, keepdims=True)
+    end = direction * distance
+    return root + length * (end + bend * np.sqrt(1 - distance**2)) / 2, root + length * end
 
 
-def dress(
-    person: Person, pose: Pose, rng: np.random.Generator, bag: bool = False, coat: bool = False
-) -> list[Capsule]:
-    """The body in clothes of new shades, which say nothing of who wears them."""
-    shirt, trousers, folds = (
-        rng.uniform(0.08, 0.95),
-        rng.uniform(0.05, 0.5),
-        rng.uniform(0.08, 0.25),
-    )
-    girth, padding = person.girth, 0.025 * coat
-    crown = pose.neck + 1.7 * person.head_radius * UP
-    parts = [
-        Capsule(pose.neck, crown, 0.05, person.skin),
-        Capsule(
-            crown, crown + 0.35 * person.head_radius * UP, person.head_radius, person.skin, 0.15
-        ),
-    ]
-    for side in SIDES:
-        shoulder, hip = person.shoulder(pose.neck, side), person.hip(pose.pelvis, side)
-        (elbow, hand), (knee, ankle, toe) = pose.arms[side], pose.legs[side]
-        wrist, chest = hand + 0.25 * (elbow - hand), (shoulder + pose.neck) / 2 - 0.07 * UP
-        parts += [
-            Capsule(
-                chest, (hip + pose.pelvis) / 2 + 0.08 * UP, 0.115 * girth + padding, shirt, folds
-            ),
-            Capsule(shoulder, elbow, 0.046 * girth + padding, shirt, folds),
-            Capsule(
-                elbow, wrist, 0.036 * girth + padding, shirt if coat else person.skin, folds / 2
-            ),
-            Capsule(wrist, hand, 0.045, person.skin, 0.2),
-            Capsule(hip, knee, 0.075 * girth, trousers, folds),
-            Capsule(knee, ankle, 0.052 * girth, trousers, folds),
-            Capsule(ankle, toe, 0.04, 0.06),
-        ]
-        if coat:
-            parts.append(
-                Capsule(hip + 0.1 * UP, 0.4 * hip + 0.6 * knee, 0.125 * girth, shirt, folds)
-            )
-    if bag:
-        on_back = pose.neck - 0.2 * UP - (0.115 * girth + 0.08) * AHEAD
-        top = on_back if rng.random() < 0.5 else pose.arms[int(rng.choice(SIDES))][1] - 0.14 * UP
-        parts.append(
-            Capsule(top, top - 0.18 * UP, rng.uniform(0.1, 0.14), rng.uniform(0.05, 0.7), folds)
-        )
-    return parts
+def elbow_falls(side: int) -> Array:
+    """Down and outward."""
+    return np.asarray(0.6 * side * SIDEWAYS - UP - 0.4 * AHEAD)

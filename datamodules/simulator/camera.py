@@ -1,13 +1,13 @@
 """Capsules to video: a pinhole camera in a room with its own walls and light."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
 from numba import njit
 
 from datamodules.events.recording import Array
-from datamodules.simulator.body import Capsule
+from datamodules.simulator.clothes import Capsule
 
 SENSOR_SIDE = 128
 FOCAL_PIXELS = 150.0
@@ -18,39 +18,84 @@ FOLD_METRES = 0.09
 class Camera:
     """Looks at the point ``height`` above the origin, and ``offset`` beside it, from ``distance``.
 
-    ``view`` is in degrees: at 0 the person faces the camera, at 90 its right.
+    ``view`` is in degrees: at 0 the person faces the camera, at 90 its right. ``pitch`` is
+    the degrees by which it looks down.
     """
 
     distance: float
     height: float
     offset: float
     view: float
+    focal: float = FOCAL_PIXELS
+    pitch: float = 0.0
 
     def project(self, points: Array) -> Array:
         """Column, row and depth."""
         cos, sin = np.cos(np.radians(self.view)), np.sin(np.radians(self.view))
         x, y, z = np.moveaxis(points, -1, 0)
-        depth = np.maximum(self.distance - (z * cos - x * sin), 0.5)
-        across, down = x * cos + z * sin - self.offset, self.height - y
+        away = self.distance - (z * cos - x * sin)
+        across, below = x * cos + z * sin - self.offset, self.height - y
+        cos, sin = np.cos(np.radians(self.pitch)), np.sin(np.radians(self.pitch))
+        depth, down = np.maximum(away * cos + below * sin, 0.5), below * cos - away * sin
         return np.stack(
             [
-                SENSOR_SIDE / 2 + FOCAL_PIXELS * across / depth,
-                SENSOR_SIDE / 2 + FOCAL_PIXELS * down / depth,
+                SENSOR_SIDE / 2 + self.focal * across / depth,
+                SENSOR_SIDE / 2 + self.focal * down / depth,
                 depth,
             ],
             -1,
         )
 
 
-def film(capsules: list[Capsule], camera: Camera, rng: np.random.Generator) -> Iterator[Array]:
+@dataclass(frozen=True)
+class Scene:
+    """What is behind the person, and how they are lit.
+
+    Attributes:
+        relief: How much darker a limb is at its edge.
+        cut_out: The one shade of a silhouette, in place of skin and cloth.
+        tremor: The pixels by which a silhouette's outline is off in each frame.
+    """
+
+    backdrop: Array
+    brightness: float
+    light_side: float
+    relief: float = 0.3
+    cut_out: float | None = None
+    tremor: float = 0.0
+
+    @classmethod
+    def room(cls, rng: np.random.Generator) -> "Scene":
+        return cls(_room(rng), rng.uniform(0.35, 1.0), rng.uniform(-0.5, 0.5))
+
+    @classmethod
+    def silhouette(cls, rng: np.random.Generator, flat_share: float) -> "Scene":
+        """A person cut out of their background: flat, or in relief and brighter where nearer."""
+        relief = rng.uniform(0.1, 0.35) * (rng.random() >= flat_share)
+        black = np.zeros((SENSOR_SIDE, SENSOR_SIDE))
+        return cls(black, 1.0, 0.0, relief, rng.uniform(0.4, 0.9), rng.uniform(0.03, 0.25))
+
+
+def film(
+    capsules: list[Capsule],
+    camera: Camera,
+    rng: np.random.Generator,
+    draw_scene: Callable[[np.random.Generator], Scene] = Scene.room,
+) -> Iterator[Array]:
     """One grey image, from 0 to 1, for each frame of the capsules."""
     ends = camera.project(np.array([(capsule.start, capsule.end) for capsule in capsules]))
     looks = np.array([(capsule.radius, capsule.albedo, capsule.pattern) for capsule in capsules])
-    room, brightness, light_side = _room(rng), rng.uniform(0.35, 1.0), rng.uniform(-0.5, 0.5)
+    scene = draw_scene(rng)
+    if scene.cut_out is not None:
+        looks[:, 2] = 0
+        ends[..., :2] += rng.normal(0, scene.tremor, ends[..., :2].shape)
     for frame in np.ascontiguousarray(np.moveaxis(ends, 2, 0)):
-        image = room.copy()
-        _paint(image, frame, looks, np.argsort(-frame[..., 2].sum(1)), light_side)
-        yield image * brightness
+        image, far_to_near = scene.backdrop.copy(), np.argsort(-frame[..., 2].sum(1))
+        if scene.cut_out is not None:
+            depths = frame[..., 2].mean(1)
+            looks[:, 1] = scene.cut_out * np.exp(4 * scene.relief * (np.median(depths) - depths))
+        _paint(image, frame, looks, far_to_near, camera.focal, scene.light_side, scene.relief)
+        yield image * scene.brightness
 
 
 def _room(rng: np.random.Generator) -> Array:
@@ -64,10 +109,18 @@ def _room(rng: np.random.Generator) -> Array:
 
 
 @njit(cache=True, error_model="numpy")
-def _paint(image: Array, ends: Array, looks: Array, far_to_near: Array, light_side: float) -> None:
+def _paint(
+    image: Array,
+    ends: Array,
+    looks: Array,
+    far_to_near: Array,
+    focal: float,
+    light_side: float,
+    relief: float,
+) -> None:
     for index in far_to_near:
         x0, y0, x1, y1 = ends[index, 0, 0], ends[index, 0, 1], ends[index, 1, 0], ends[index, 1, 1]
-        zoom = 2 * FOCAL_PIXELS / (ends[index, 0, 2] + ends[index, 1, 2])
+        zoom = 2 * focal / (ends[index, 0, 2] + ends[index, 1, 2])
         radius, albedo, pattern = looks[index, 0] * zoom, looks[index, 1], looks[index, 2]
         dx, dy = x1 - x0, y1 - y0
         length = max(np.sqrt(dx * dx + dy * dy), 1e-6)
@@ -84,7 +137,7 @@ def _paint(image: Array, ends: Array, looks: Array, far_to_near: Array, light_si
                 if cover > 0:
                     shade = (
                         0.75
-                        - 0.3 * min(distance / radius, 1.0) ** 2
+                        - relief * min(distance / radius, 1.0) ** 2
                         + 0.4 * light_side * side_x / (radius + 0.5)
                     )
                     folds = 1 + pattern * np.sin(

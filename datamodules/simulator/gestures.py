@@ -9,7 +9,18 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from datamodules.events.recording import Array
-from datamodules.simulator.body import AHEAD, LEFT, RIGHT, SIDES, SIDEWAYS, UP, Person, Pose
+from datamodules.simulator.body import (
+    AHEAD,
+    LEFT,
+    RIGHT,
+    SIDES,
+    SIDEWAYS,
+    UP,
+    Person,
+    Pose,
+    bent_limb,
+    elbow_falls,
+)
 
 Path = Callable[[Array], tuple[Any, Any, Any]]
 
@@ -130,7 +141,8 @@ def perform(gesture: Gesture, person: Person, times: Array, rng: np.random.Gener
         target = (
             middle + person.gesture_size * (_trace(path, phase) - middle) + rng.normal(0, 0.04, 3)
         )
-        arms[side] = _reach(person.shoulder(neck, side), target * (side, 1, 1), person.arm, side)
+        shoulder = person.shoulder(neck, side)
+        arms[side] = bent_limb(shoulder, target * (side, 1, 1), person.arm, elbow_falls(side))
         hip = person.hip(pelvis, side)
         ankle = hip - (person.leg - 0.06) * UP
         legs[side] = ((hip + ankle) / 2, ankle, ankle + 0.15 * AHEAD)
@@ -139,14 +151,3 @@ def perform(gesture: Gesture, person: Person, times: Array, rng: np.random.Gener
 
 def _trace(path: Path, phase: Array) -> Array:
     return np.stack([np.broadcast_to(axis, phase.shape) for axis in path(phase)], 1)
-
-
-def _reach(shoulder: Array, target: Array, arm: float, side: int) -> tuple[Array, Array]:
-    """The elbow and the hand of an arm of two equal bones, whose elbow falls down and outward."""
-    distance = np.linalg.norm(target, axis=1, keepdims=True)
-    direction, distance = target / distance, np.minimum(distance, 0.99)
-    bend = 0.6 * side * SIDEWAYS - UP - 0.4 * AHEAD
-    bend = bend - (direction @ bend)[:, None] * direction
-    bend /= np.linalg.norm(bend, axis=1, keepdims=True)
-    hand = direction * distance
-    return shoulder + arm * (hand + bend * np.sqrt(1 - distance**2)) / 2, shoulder + arm * hand
