@@ -54,7 +54,7 @@ class Preprocessing:
             By default the whole clip.
         equal_events: Give each bin as many events, not as much time, so pauses and pace drop out.
         root_counts: Give the network the square roots of counts that are scaled to a mean of one.
-        zoom_to_person: With fit_to_body or follow_walker, crop a larger sensor to a small person.
+        zoom_to_person: Where the frame follows the person, crop a larger sensor to a small one.
     """
 
     SWITCHES: ClassVar[tuple[str, ...]] = ()
@@ -348,10 +348,11 @@ class GaitPreprocessing(Preprocessing):
         follow_walker: In place of LIR, pan with the walker, in Cartesian coordinates.
         view_height: The sensor rows that follow_walker shows. By default, enough for the taller
             walkers of the training recordings.
+        fit_to_walker: In place of follow_walker, also zoom, so that every walker fills the frame.
     """
 
     SWITCHES: ClassVar[tuple[str, ...]] = (
-        "spatial_filter", "follow_walker", "equal_events", "lir", "root_counts",
+        "spatial_filter", "follow_walker", "fit_to_walker", "equal_events", "lir", "root_counts",
     )  # fmt: skip
     NEEDS: ClassVar[dict[str, str]] = {"view_height": "follow_walker"}
     FITTED: ClassVar[tuple[str, ...]] = (*Preprocessing.FITTED, "view_height")
@@ -360,14 +361,19 @@ class GaitPreprocessing(Preprocessing):
     spatial_filter: bool = False
     follow_walker: bool = False
     view_height: float | None = None
+    fit_to_walker: bool = False
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        for name in ("follow_walker", "root_counts"):
+        for name in ("follow_walker", "fit_to_walker", "root_counts"):
             require(
                 not (self.lir and getattr(self, name)),
                 f"--data.preprocessing.{name} needs --data.preprocessing.lir false",
             )
+        require(
+            not (self.follow_walker and self.fit_to_walker),
+            "--data.preprocessing.follow_walker needs --data.preprocessing.fit_to_walker false",
+        )
         require(
             self.view_height is None or self.view_height >= 1,
             "--data.preprocessing.view_height must be at least 1, or null",
@@ -388,6 +394,7 @@ class GaitPreprocessing(Preprocessing):
         return [
             *self._if_on("spatial_filter", transforms.SpatialDensityFilter),
             *self._if_on("follow_walker", transforms.FollowWalker, view_height=self.view_height),
+            *self._if_on("fit_to_walker", transforms.FitToWalker),
         ]
 
     def _binning(self) -> TransformStep:

@@ -14,7 +14,12 @@ from datamodules.pipeline.chance import Chance
 from datamodules.transforms.density import filtered
 from datamodules.transforms.zoom import around_person
 
-FRAMINGS = transforms.FitToBody, transforms.BodyAndScene, transforms.FollowWalker
+FRAMINGS = (
+    transforms.FitToBody,
+    transforms.BodyAndScene,
+    transforms.FollowWalker,
+    transforms.FitToWalker,
+)
 DENSITY_FILTERS = transforms.SpatialDensityFilter, transforms.TemporalDensityFilter
 BIN_COUNTS = "time_bins", "n_time_bins"  # a transform with such an argument makes frames
 

@@ -13,6 +13,7 @@ from datamodules.transforms.framing import BodyAndScene, FitToBody, FollowWalker
 from datamodules.transforms.lir import ToLIR
 from datamodules.transforms.noise import BackgroundNoise
 from datamodules.transforms.resample import Resample
+from datamodules.transforms.walker import FitToWalker
 from datamodules.transforms.window import Window
 
 __all__ = [
@@ -21,6 +22,7 @@ __all__ = [
     "Compose",
     "EqualEvents",
     "FitToBody",
+    "FitToWalker",
     "FollowWalker",
     "FrameDifference",
     "Mirror",

@@ -80,7 +80,7 @@ class FollowWalker:
         zoom = self.frame_size[1] / (self.view_height or self.sensor_size[1])
 
         columns, rows = (
-            _smoothed(times, _quantiles(parts, events[name], shares).mean(0))
+            smoothed(times, _quantiles(parts, events[name], shares).mean(0))
             for name, shares in (("x", [0.5]), ("y", HEAD_AND_FEET))
         )
         heading = 1 if (times - times.mean()) @ columns >= 0 else -1
@@ -110,10 +110,13 @@ def _quantiles(parts: Array, values: Array, shares: Sequence[float]) -> Array:
     return np.stack([(below < share * below[:, -1:]).sum(1) for share in shares])
 
 
-def _smoothed(times: Array, positions: Array) -> Array:
+def smoothed(
+    times: Array, positions: Array, over_us: float = TRACK_SMOOTHING_US, trust: Array | float = 1.0
+) -> Array:
     """Local linear regression, which unlike a moving mean does not bend a steady walk's ends."""
-    gaps = (times - times[:, None]) / TRACK_SMOOTHING_US
-    weights = np.exp(-(gaps**2) / 2)
+    gaps = (times - times[:, None]) / over_us
+    # The floor leaves a point that is far from all trusted ones its own position.
+    weights = np.exp(-(gaps**2) / 2) * trust + 1e-12 * np.eye(len(times))
     first, second = ((weights * gaps**power).sum(1, keepdims=True) for power in (1, 2))
     weights *= second + 1e-6 - first * gaps
     return np.asarray(weights @ positions / weights.sum(1))
