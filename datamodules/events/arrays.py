@@ -1,5 +1,6 @@
 """NumPy files, and named arrays. They are read as raw numbers, in chunks: never as pickles."""
 
+import io
 import zipfile
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -45,7 +46,19 @@ def open_npy(path: Path, options: ReadOptions) -> RawEvents:
     return _from_table(_NpyArray(path.open("rb")), options)
 
 
-def open_npz(path: Path, options: ReadOptions) -> RawEvents:
+def open_npy_series(file: io.BufferedReader, options: ReadOptions) -> RawEvents:
+    """Tables one after another, as repeated calls of ``np.save`` write them to a pipe."""
+    first = _from_table(_NpyArray(file, closes=False), options)
+
+    def chunks() -> Iterator[Columns]:
+        yield from first.chunks
+        while file.peek(1):
+            yield from _from_table(_NpyArray(file, closes=False), options).chunks
+
+    return first._replace(chunks=chunks())
+
+
+def open_npz(path: Path | IO[bytes], options: ReadOptions) -> RawEvents:
     archive = zipfile.ZipFile(path)
     arrays = {
         Path(name).stem: _NpyArray(archive.open(name))
@@ -83,7 +96,7 @@ def open_vid2e(folder: Path, options: ReadOptions) -> RawEvents:
 class _NpyArray:
     """Slices of one .npy stream, which must be taken in order."""
 
-    def __init__(self, file: IO[bytes]) -> None:
+    def __init__(self, file: IO[bytes], closes: bool = True) -> None:
         major, _ = np.lib.format.read_magic(file)
         read_header = (
             np.lib.format.read_array_header_1_0
@@ -91,7 +104,7 @@ class _NpyArray:
             else np.lib.format.read_array_header_2_0
         )
         self.shape, self._by_column, self.dtype = read_header(file)
-        self._file = file
+        self._file, self._closes = file, closes
         self._whole: Array | None = None
 
     def __getitem__(self, rows: slice | tuple[()]) -> Array:
@@ -114,7 +127,7 @@ class _NpyArray:
         return np.frombuffer(content, self.dtype).reshape(shape)
 
     def __del__(self) -> None:
-        if hasattr(self, "_file"):
+        if getattr(self, "_closes", False):
             self._file.close()
 
 

@@ -172,7 +172,7 @@ def _update(mean: Array, frames: Array, smooth: Array, power: Array) -> Array:
     moves = np.empty(mean.shape, np.bool_)
     for y in range(mean.shape[0]):
         for x in range(mean.shape[1]):
-            around = np.float32(0)
+            around = 0.0
             for down in range(3):
                 for across in range(3):
                     around += power[y + down, x + across]

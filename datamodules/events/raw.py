@@ -13,10 +13,12 @@ from datamodules.events.recording import MAX_SENSOR_SIDE, Array, Size
 
 TimeUnit = Literal["s", "ms", "us", "ns"]
 # t, x, y and p. Without p, the columns that might be it follow, as UNKNOWN and their names.
+# A source with a clock of its own, as video has, adds UNTIL: the time that it has reached, in us.
 Columns = dict[str, Array]
 
 CHUNK_EVENTS = 1 << 20
 UNKNOWN = "?"
+UNTIL = "until"
 
 _ROLES = {
     "t": ("t", "ts", "time", "times", "timestamp", "timestamps"),

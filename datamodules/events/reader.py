@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,6 +13,7 @@ from datamodules.events.clock import Clock, UnitCheck, refuse_restarted_clock
 from datamodules.events.presets import options_for
 from datamodules.events.raw import (
     UNKNOWN,
+    UNTIL,
     Columns,
     RawEvents,
     ReadOptions,
@@ -20,6 +22,7 @@ from datamodules.events.raw import (
     option,
 )
 from datamodules.events.recording import (
+    EVENT,
     MAX_SENSOR_SIDE,
     Array,
     Recording,
@@ -52,17 +55,22 @@ def read_recording(path: str | Path, options: ReadOptions = _DEFAULTS) -> Record
     )
 
 
-class EventStream:
-    """A recording in chunks, in the file's order and on its clock, in microseconds.
+class Packet(NamedTuple):
+    """A chunk of events, which may be empty, and how far time has got, if the source knows."""
+
+    events: Array
+    now_us: int | None = None
+
+
+class CheckedEvents:
+    """Any source's events in chunks, in its order and on its clock, in microseconds.
 
     A wrong unit of time shows only in the whole, so it is refused after the last chunk.
     """
 
-    def __init__(self, path: str | Path, options: ReadOptions = _DEFAULTS) -> None:
-        self.path = Path(path)
-        options = options_for(self.path, options)
-        with naming_file(self.path):
-            self._raw = raw = _open(self.path, options)
+    def __init__(self, name: str | Path, raw: RawEvents, options: ReadOptions) -> None:
+        self.name, self._raw = name, raw
+        with naming_file(name):
             self.sensor_size = raw.sensor_size or options.sensor_size
             if self.sensor_size is not None:
                 check_sensor(self.sensor_size)
@@ -82,33 +90,17 @@ class EventStream:
         return self._clock.unit is not None
 
     def __iter__(self) -> Iterator[Array]:
-        check = UnitCheck()
-        with naming_file(self.path):
-            for columns in self._raw.chunks:
-                if len(columns["t"]):
-                    events = self._events(columns)
-                    if self._clock.unit is None:
-                        check.add(in_time_order(events))
-                    yield events
-            check.conclude()
+        return (events for events, _ in self.packets() if len(events))
 
-    def read_all(self) -> Array:
-        """Every event, sorted by time."""
-        parts, count = [], 0
-        remedy = f" or give a lower {option('video_side', '320')}" * files.is_video(self.path)
-        for part in self:
-            parts.append(part)
-            count += len(part)
-            require(
-                count <= MAX_EVENTS,
-                f"{self.path}: it has over {MAX_EVENTS:,} events, the limit for one clip; "
-                f"cut it{remedy}",
-            )
-        events = join(parts)
-        parts.clear()
-        with naming_file(self.path):
-            refuse_restarted_clock(events)
-        return in_time_order(events)
+    def packets(self) -> Iterator[Packet]:
+        check = UnitCheck()
+        with naming_file(self.name):
+            for columns in self._raw.chunks:
+                events = self._events(columns) if len(columns["t"]) else np.empty(0, EVENT)
+                if len(events) and self._clock.unit is None:
+                    check.add(in_time_order(events))
+                yield Packet(events, int(columns[UNTIL]) if UNTIL in columns else None)
+            check.conclude()
 
     def _assume(self, note: str) -> None:
         if note not in self.assumptions:
@@ -149,6 +141,35 @@ class EventStream:
         return values > 0
 
 
+class EventStream(CheckedEvents):
+    """A file's events."""
+
+    def __init__(self, path: str | Path, options: ReadOptions = _DEFAULTS) -> None:
+        self.path = Path(path)
+        options = options_for(self.path, options)
+        with naming_file(self.path):
+            raw = _open(self.path, options)
+        super().__init__(self.path, raw, options)
+
+    def read_all(self) -> Array:
+        """Every event, sorted by time."""
+        parts, count = [], 0
+        remedy = f" or give a lower {option('video_side', '320')}" * files.is_video(self.path)
+        for part in self:
+            parts.append(part)
+            count += len(part)
+            require(
+                count <= MAX_EVENTS,
+                f"{self.path}: it has over {MAX_EVENTS:,} events, the limit for one clip; "
+                f"cut it{remedy}",
+            )
+        events = join(parts)
+        parts.clear()
+        with naming_file(self.path):
+            refuse_restarted_clock(events)
+        return in_time_order(events)
+
+
 def _refuse_possible_polarity(columns: Columns) -> None:
     for name, values in columns.items():
         if name.startswith(UNKNOWN) and values.dtype.kind in "biuf":
@@ -161,7 +182,7 @@ def _refuse_possible_polarity(columns: Columns) -> None:
 
 
 @contextmanager
-def naming_file(path: Path) -> Iterator[None]:
+def naming_file(path: str | Path) -> Iterator[None]:
     """Name the file in whatever goes wrong: each format's library has exceptions of its own."""
     name = printable(path)
     try:

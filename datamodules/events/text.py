@@ -44,7 +44,11 @@ _SENSOR_LINES = (
 
 def open_text(path: Path, options: ReadOptions) -> RawEvents:
     opener = gzip.open if path.suffix.lower() == ".gz" else open
-    file = opener(path, "rt", encoding="utf-8-sig", errors="replace")
+    return read_text(opener(path, "rt", encoding="utf-8-sig", errors="replace"), options)
+
+
+def read_text(file: IO[str], options: ReadOptions) -> RawEvents:
+    """It closes the file. A chunk is what one ``read`` gives, up to the end of its line."""
     try:
         above, first_row = _find_first_row(file)
         if first_row is None:
@@ -156,7 +160,7 @@ class _Parser:
 
     def chunks(self, file: IO[str], first_row: str, line_number: int) -> Iterator[Columns]:
         with file:
-            block = first_row + file.read(BLOCK_CHARACTERS) + file.readline()
+            block = first_row + _read_block(file)
             while block:
                 lines = block.splitlines()
                 columns = self._columns(block, lines, line_number)
@@ -164,7 +168,7 @@ class _Parser:
                 if not block.endswith("\n"):
                     _check_last_time(columns["t"], line_number - 1)
                 yield columns
-                block = file.read(BLOCK_CHARACTERS) + file.readline()
+                block = _read_block(file)
 
     def _columns(self, block: str, lines: list[str], line_number: int) -> Columns:
         positions = self.layout.positions
@@ -223,6 +227,11 @@ class _Parser:
             except ValueError:
                 bad = middle
         return good
+
+
+def _read_block(file: IO[str]) -> str:
+    block = file.read(BLOCK_CHARACTERS)
+    return block if block.endswith("\n") else block + file.readline()
 
 
 def _check_last_time(times: Array, line_number: int) -> None:

@@ -1,9 +1,10 @@
-"""Video files and image sequences, seen through the converter."""
+"""Video, from files, cameras and pipes, and image sequences, seen through the converter."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from itertools import chain
 from pathlib import Path
-from typing import NamedTuple
+from typing import BinaryIO, NamedTuple
 
 import av
 import numpy as np
@@ -13,12 +14,15 @@ from datamodules.errors import InputError, require
 from datamodules.events.converter import video_to_events
 from datamodules.events.files import images_in, trailing_number
 from datamodules.events.grain import without_grain
-from datamodules.events.raw import RawEvents, ReadOptions, option
+from datamodules.events.raw import UNTIL, RawEvents, ReadOptions, option
 from datamodules.events.recording import Array, Size
 
 # Containers state their length loosely, so a few missing frames are no sign of truncation.
 MISSING_FRAMES_ALLOWED = 3
 _MATROSKA_SEGMENT = bytes.fromhex("18538067")
+
+LOCAL = {"protocol_whitelist": "file"}  # a playlist posing as a video must not fetch anything
+_LIVE = {"analyzeduration": "500000"}  # in us; by default FFmpeg may watch for 5 s before it begins
 
 
 class Frame(NamedTuple):
@@ -42,15 +46,45 @@ def open_images(folder: Path, options: ReadOptions) -> RawEvents:
     return _convert(_image_frames(folder, options.fps, options.video_side), options)
 
 
+def open_live_video(
+    source: str | BinaryIO, kind: str | None, settings: dict[str, str], options: ReadOptions
+) -> RawEvents:
+    """A camera, an address or a pipe. ``kind`` and ``settings`` are FFmpeg's format and options."""
+
+    def frames() -> Frames:
+        try:
+            with av.open(source, "r", kind, _LIVE | settings, metadata_errors="ignore") as opened:
+                stream = _video_stream(opened)
+                yield from _shown_frames(stream, _decodable_frames(stream), options.video_side)
+        except av.FFmpegError as error:  # its own message has the address, with any password
+            raise InputError(f"it cannot be read as video ({error.strerror})") from None
+
+    return _convert(frames(), options)
+
+
+def _decodable_frames(stream: av.VideoStream) -> Iterator[av.VideoFrame]:
+    """A stream that is joined midway, or loses a packet, goes on from its next key frame."""
+    assert isinstance(stream.container, av.container.InputContainer)
+    for packet in stream.container.demux(stream):
+        with suppress(av.InvalidDataError):
+            yield from stream.decode(packet)
+
+
 def _convert(frames: Frames, options: ReadOptions) -> RawEvents:
     first = next(frames, None)
     if first is None:
         raise InputError("it has no frames")
     height, width = first.image.shape
-    timed = ((frame.time_us, frame.image) for frame in chain([first], frames))
-    parts = video_to_events(without_grain(timed, options.contrast), options.contrast)
+    now_us = first.time_us
+
+    def timed() -> Iterator[tuple[int, Array]]:
+        nonlocal now_us
+        for now_us, image, _ in chain([first], frames):
+            yield now_us, image
+
+    parts = video_to_events(without_grain(timed(), options.contrast), options.contrast)
     notes = (f"it is scaled down to {width}x{height}; see --video_side",) * first.is_scaled
-    chunks = ({name: part[name] for name in "txyp"} for part in parts)
+    chunks = ({name: part[name] for name in "txyp"} | {UNTIL: np.array(now_us)} for part in parts)
     return RawEvents(chunks, (width, height), "us", assumptions=notes)
 
 
@@ -60,33 +94,43 @@ def _within(width: float, height: float, side: int) -> Size:
 
 
 def _video_frames(path: Path, side: int) -> Frames:
-    # A playlist under a video's name must not make FFmpeg fetch anything.
-    with av.open(
-        str(path.absolute()), options={"protocol_whitelist": "file"}, metadata_errors="ignore"
-    ) as container:
-        require(container.streams.video, "it has no video stream")
-        stream = container.streams.video[0]
-        rate = stream.guessed_rate or stream.average_rate
-        if not rate:
-            raise InputError("it states no frame rate")
-        period, pixel_aspect = 1e6 / float(rate), float(stream.sample_aspect_ratio or 1)
-        reformatter = av.video.reformatter.VideoReformatter()
-        start = time = None
-        count = 0
-        for count, frame in enumerate(container.decode(stream), 1):  # noqa: B007 - used below
-            stated = None if frame.pts is None else frame.time * 1e6
-            # AVI stamps reordered frames in the order of decoding.
-            if time is None:
-                start = time = stated or 0.0
-            elif stated is not None and stated > time and container.format.name != "avi":
-                time = stated
-            else:
-                time += period
-            shown = pixel_aspect * frame.width, frame.height
-            grey = reformatter.reformat(frame, *_within(*shown, side), "gray", interpolation="AREA")
-            yield Frame(round(time), _upright(grey.to_ndarray(), frame), max(shown) > side)
-        if start is not None and time is not None:
-            _refuse_truncated(path, stream, count, time - start, period)
+    with av.open(str(path.absolute()), options=LOCAL, metadata_errors="ignore") as container:
+        stream, count, start_us = _video_stream(container), 0, 0
+        for frame in _shown_frames(stream, container.decode(stream), side):
+            count, start_us = count + 1, start_us if count else frame.time_us
+            yield frame
+        if count:
+            _refuse_truncated(path, stream, count, frame.time_us - start_us, _period_us(stream))
+
+
+def _video_stream(container: av.container.InputContainer) -> av.VideoStream:
+    require(container.streams.video, "it has no video stream")
+    return container.streams.video[0]
+
+
+def _period_us(stream: av.VideoStream) -> float:
+    rate = stream.guessed_rate or stream.average_rate
+    if not rate:
+        raise InputError("it states no frame rate")
+    return 1e6 / float(rate)
+
+
+def _shown_frames(stream: av.VideoStream, frames: Iterator[av.VideoFrame], side: int) -> Frames:
+    period, pixel_aspect = _period_us(stream), float(stream.sample_aspect_ratio or 1)
+    reformatter = av.video.reformatter.VideoReformatter()
+    time = None
+    for frame in frames:
+        stated = None if frame.pts is None else frame.time * 1e6
+        # AVI stamps reordered frames in the order of decoding.
+        if time is None:
+            time = stated or 0.0
+        elif stated is not None and stated > time and stream.container.format.name != "avi":
+            time = stated
+        else:
+            time += period
+        shown = pixel_aspect * frame.width, frame.height
+        grey = reformatter.reformat(frame, *_within(*shown, side), "gray", interpolation="AREA")
+        yield Frame(round(time), _upright(grey.to_ndarray(), frame), max(shown) > side)
 
 
 def _upright(image: Array, frame: av.VideoFrame) -> Array:
