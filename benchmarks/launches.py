@@ -38,13 +38,12 @@ EPISODES = [
     *("--data.test_shots=[1]", "--data.novel_classes=[c0,c2]", "--data.val_fraction=0"),
 ]
 BATCHES = ["--config=folder_identity", "--data.val_fraction=0", "--data.test_fraction=0.25"]
+FEW_SHOT = ["--config=folder_few_shot", *EPISODES, "--model.channels=[8,8,8,8]"]
 THREE_BLOCKS = ["--model.channels=[8,8,8]", "--data.batch_size=2"]
 METHODS = {
     "gait": (60, [*BATCHES, *THREE_BLOCKS]),
-    "the paper's few-shot": (
-        200,
-        ["--config=folder_few_shot", *EPISODES, "--model.channels=[8,8,8,8]"],
-    ),
+    "the paper's few-shot": (200, FEW_SHOT),
+    "the same, on random windows": (200, [*FEW_SHOT, "--data.preprocessing.window_ms=300"]),
     "tuned_identity": (150, [*BATCHES, "--config=tuned_identity", *THREE_BLOCKS]),
     "tuned_few_shot": (100, ["--config=folder_few_shot", "--config=tuned_few_shot", *EPISODES]),
 }
@@ -78,7 +77,8 @@ def main() -> None:
             counts = [len(step.operations) for step in steps]
             waits = Counter(wait for step in steps for wait in step.waits)
             usual = steps[0].operations
-            is_fixed = all(step.operations[: len(usual)] == usual for step in steps)
+            # The first operation fetches the batch, whose packed size may vary.
+            is_fixed = all(step.operations[1 : len(usual)] == usual[1:] for step in steps)
             rows.append(
                 [
                     name,

@@ -21,7 +21,9 @@ from datamodules.errors import require, require_positive
 from datamodules.events.raw import ReadOptions
 from datamodules.events.recording import Recording, Size, assume_sensor
 from datamodules.events.sources import Source
-from datamodules.loading import make_loader
+from datamodules.frame_cache import GIB, FrameCache, spare_bytes
+from datamodules.loading import HOST, make_loader
+from datamodules.packing import dense_packing
 from datamodules.part_option import PartOption
 from datamodules.people import (
     person_pattern,
@@ -56,16 +58,17 @@ class EventDataModule(SplitData, LightningDataModule, ABC):
     """Clips in a batch, on each device."""
     num_workers: int | None = None
     """Loader processes for each device. By default none on a CPU, and up to 8 for a GPU."""
-    keep_gib: float = 1.0
-    """Training or validation frames that are the same in each epoch stay on the device, with no
-    loader processes, if they fit in this many GiB and --data.num_workers asks for none."""
+    keep_gib: float | None = None
+    """Training or validation frames that are the same in each epoch are kept, packed and with no
+    loader processes, if they fit in this many GiB and --data.num_workers asks for none. By
+    default, in a share of the GPU's free memory, or else of the host's."""
 
     def __post_init__(self) -> None:
         LightningDataModule.__init__(self)
         super().__post_init__()
         require_positive("data", time_bins=self.time_bins, batch_size=self.batch_size)
         require((self.num_workers or 0) >= 0, "--data.num_workers cannot be negative")
-        require(self.keep_gib >= 0, "--data.keep_gib cannot be negative")
+        require((self.keep_gib or 0) >= 0, "--data.keep_gib cannot be negative")
         self._take_transforms()
         self._training_sensor: Size | None = None
         self._epochs_done = 0
@@ -239,16 +242,28 @@ class EventDataModule(SplitData, LightningDataModule, ABC):
 
     def _kept_if_small(self, batches: Batches) -> Batches:
         count = batches.recurring_frames()
-        if count is None or self.num_workers:
+        if count is None or self.num_workers or self.keep_gib == 0:
             return batches
-        (frame,) = batches.clips.frames([View(0)], 1)
-        if count * frame.nbytes > self.keep_gib * 2**30:
-            return batches
-        device = self.trainer.strategy.root_device if self.trainer else torch.device("cpu")
-        return replace(batches, clips=replace(batches.clips, keep_on=device))
+        clips, device = batches.clips, self._device()
+        frames = clips.frames([View(0)])[0].numpy()
+        packing = dense_packing(frames, clips.preprocessing.is_binary)
+        needed = count * packing.pack(frames).nbytes / clips.time_bins
+        ranks = self.trainer.num_devices if self.trainer else 1
+        for place in (device, HOST):
+            room = spare_bytes(place, ranks) if self.keep_gib is None else self.keep_gib * GIB
+            if needed <= room:
+                cache = FrameCache(packing, room, place, device)
+                return replace(batches, clips=replace(clips, cache=cache))
+        return batches
 
     def _loader(self, batches: Batches) -> DataLoader[Any]:
-        return make_loader(batches, self.trainer, self.num_workers, self._epochs_done)
+        device = self._device()
+        return make_loader(batches, device, self.trainer, self.num_workers, self._epochs_done)
+
+    def _device(self) -> torch.device:
+        """Where frames are wanted. A trainer that has finished has put its model on the host."""
+        trainer = self.trainer
+        return trainer.strategy.root_device if trainer and not trainer.state.finished else HOST
 
     @cached_property
     def _facts_of_training(self) -> dict[str, Any]:

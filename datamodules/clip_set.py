@@ -1,7 +1,7 @@
 """One split's clips, from the store to frames."""
 
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
@@ -12,6 +12,7 @@ from torch import Tensor
 from datamodules.batches import Clips
 from datamodules.catalogue import Entry
 from datamodules.events.recording import Array, Recording, make_events
+from datamodules.frame_cache import FrameCache
 from datamodules.pipeline.chance import Chance, Seed
 from datamodules.pipeline.listed import ListedStep
 from datamodules.pipeline.steps import Step, TransformStep
@@ -43,7 +44,7 @@ class ClipSet:
         groups: Each clip's position among the values of each group.
         noise_hz: Background events to add to each pixel, to test robustness.
         idle_us: That noise alone comes for this long before and after each clip.
-        keep_on: The device on which to keep each view's frames, if the same views will come again.
+        cache: Keeps each view's frames, if the same views will come again.
     """
 
     entries: Sequence[Entry]
@@ -56,8 +57,7 @@ class ClipSet:
     train_steps: Sequence[ListedStep] = ()
     noise_hz: float = 0.0
     idle_us: int = 0
-    keep_on: torch.device | None = None
-    _kept: dict[object, list[Tensor]] = field(default_factory=dict, init=False, repr=False)
+    cache: FrameCache | None = None
 
     def __len__(self) -> int:
         return len(self.entries)
@@ -86,20 +86,28 @@ class ClipSet:
 
     def recording(self, view: View, chance: Chance | None = None) -> Recording:
         """The view's events, ready for binning."""
-        recording = self.store[self.rows[view.clip]]
-        steps: list[Step] = []
-        if view.mirrored:
-            steps.append(TransformStep("mirror", Mirror))
-        if view.share < 1:
-            crop = {"span_us": math.ceil(view.share * recording.span_us), "position": view.position}
-            steps.append(TransformStep("crop", Window, crop))
-        steps += self.preprocessing.selection(view.position)
+        steps: list[Step] = [TransformStep("mirror", Mirror)] if view.mirrored else []
+        steps += self.preprocessing.resampling()
         if view.seed is not None:
             steps += self.train_steps
-        recording = self.preprocessing.run(steps, recording, chance)
+        recording = self.preprocessing.run(steps, self._stretch(view), chance)
         if self.noise_hz:
             recording = self._in_noise(recording, np.random.default_rng(view.clip))
         return self.preprocessing.clean(recording, chance)
+
+    def _stretch(self, view: View) -> Recording:
+        """The view's share of the clip, and the window in that. The rest is not read."""
+        row = self.rows[view.clip]
+        clip_us = self.store.clips[row].summary.span_us
+        share_us = math.ceil(view.share * clip_us) if view.share < 1 else None
+        spans = filter(None, (share_us, self.preprocessing.window_us))
+        windows = [Window(span_us, view.position) for span_us in spans]
+        if not windows:
+            return self.store[row]
+        recording = self.store.window(row, windows[0].span_us, windows[0].start_us)
+        for inner in windows[1:]:
+            recording = replace(recording, events=inner(recording.events), span_us=inner.span_us)
+        return recording
 
     def _in_noise(self, recording: Recording, rng: np.random.Generator) -> Recording:
         events = make_events(*(recording.events[name] for name in "txyp"))
@@ -110,23 +118,34 @@ class ClipSet:
 
     def frames(self, views: Iterable[View], *time_bins: int) -> list[Tensor]:
         """``[views, T, C, H, W]`` for each T of ``time_bins``, by default the set's own."""
-        binned = [self._frames_of(view, time_bins or (self.time_bins,)) for view in views]
-        return [torch.stack(frames) for frames in zip(*binned, strict=True)]
+        views, time_bins = list(views), time_bins or (self.time_bins,)
+        if self.cache is not None:
+            shapes = [(len(views), T, *self.preprocessing.frame_shape) for T in time_bins]
+            clips = [self._packed(self.cache, view, time_bins) for view in views]
+            return self.cache.batch(clips, shapes)
+        streams: dict[int, Array] = {}
+        for place, view in enumerate(views):
+            # Each is copied at once, while it is in the processor's cache.
+            for stream, frames in enumerate(self._binned(view, time_bins, Chance(view.seed))):
+                if not place:
+                    streams[stream] = np.empty((len(views), *frames.shape), frames.dtype)
+                elif not np.can_cast(frames.dtype, streams[stream].dtype):
+                    streams[stream] = streams[stream].astype(frames.dtype)
+                streams[stream][place] = frames
+        return [torch.from_numpy(frames) for frames in streams.values()]
 
-    def _frames_of(self, view: View, time_bins: tuple[int, ...]) -> list[Tensor]:
+    def _binned(self, view: View, time_bins: tuple[int, ...], chance: Chance) -> Iterator[Array]:
+        recording = self.recording(view, chance)
+        return (self.preprocessing.frames(recording, T, chance) for T in time_bins)
+
+    def _packed(self, cache: FrameCache, view: View, time_bins: tuple[int, ...]) -> list[Tensor]:
         position = CENTRE if self.is_whole(view.share) else view.position
         key = view._replace(position=position, seed=None), time_bins
-        if key in self._kept:
-            return self._kept[key]
+        if key in cache:
+            return cache[key]
         chance = Chance(view.seed)
-        recording = self.recording(view, chance)
-        binned = (self.preprocessing.frames(recording, T, chance) for T in time_bins)
-        frames = [torch.from_numpy(stream) for stream in binned]
-        if self.keep_on is not None:
-            frames = [stream.to(self.keep_on, non_blocking=True) for stream in frames]
-            if view.seed is None or not chance.was_used:
-                self._kept[key] = frames
-        return frames
+        streams = list(self._binned(view, time_bins, chance))
+        return cache.add(key if view.seed is None or not chance.was_used else None, streams)
 
     def batch(self, indices: Array, views: Iterable[View] | None = None) -> Clips:
         """These clips, by default as testing sees them."""

@@ -124,14 +124,20 @@ class Preprocessing:
         return result
 
     def selection(self, position: float = CENTRE) -> list[Step]:
-        steps: list[Step] = []
-        if self.window_ms is not None:
-            window = {"span_us": round(1000 * self.window_ms), "position": position}
-            steps.append(TransformStep("window", transforms.Window, window))
-        if self.sensor_size is not None:
-            keep_path = isinstance(self, GaitPreprocessing)
-            steps.append(SensorStep("resample", self.sensor_size, self.zooms, keep_path))
-        return steps
+        if self.window_us is None:
+            return self.resampling()
+        window = {"span_us": self.window_us, "position": position}
+        return [TransformStep("window", transforms.Window, window), *self.resampling()]
+
+    @property
+    def window_us(self) -> int | None:
+        return None if self.window_ms is None else round(1000 * self.window_ms)
+
+    def resampling(self) -> list[Step]:
+        if self.sensor_size is None:
+            return []
+        keep_path = isinstance(self, GaitPreprocessing)
+        return [SensorStep("resample", self.sensor_size, self.zooms, keep_path)]
 
     @cached_property
     def steps(self) -> Steps:
@@ -178,6 +184,11 @@ class Preprocessing:
         return any(issubclass(step.kind, kinds) for steps in self.steps for step in steps)
 
     @property
+    def is_binary(self) -> bool:
+        """Whether frames hold only 0 and 1, as uint8."""
+        return self.steps.binning[-1].kind in (transforms.ToLIR, transforms.ToBinaryFrames)
+
+    @cached_property
     def zooms(self) -> bool:
         return self.zoom_to_person and self.uses(*FRAMINGS)
 
@@ -385,8 +396,7 @@ class GaitPreprocessing(Preprocessing):
             return fitted
         cleaning = fitted.steps.cleaning
         before = cleaning[: [step.name for step in cleaning].index("follow_walker")]
-        on_sensor = replace(fitted, window_ms=None).selection()
-        walks = (fitted.run([*on_sensor, *before], walk) for walk in sample)
+        walks = (fitted.run([*fitted.resampling(), *before], walk) for walk in sample)
         tall = np.quantile([walker_height(walk.events) for walk in walks], TALL_SHARE)
         return replace(fitted, view_height=max(1.0, float(round(HEADROOM * tall))))
 

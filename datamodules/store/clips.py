@@ -1,6 +1,9 @@
 """A clip's file in a store: nine bytes for each event, and nothing else."""
 
-from collections.abc import Sequence
+import io
+import os
+from bisect import bisect_left
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -14,6 +17,7 @@ from datamodules.events.recording import Array, Recording, Size, assume_sensor, 
 from datamodules.events.sources import Source
 
 STORED_EVENT = np.dtype([("x", "<i2"), ("y", "<i2"), ("t", "<i4"), ("p", "u1")])
+TIME_BYTES = slice(4, 8)  # within an event
 MAX_SPAN_US = 2**31 - 1
 SUFFIX = ".events"
 
@@ -67,12 +71,32 @@ class Store:
 
     def __getitem__(self, position: int) -> Recording:
         clip = self.clips[position]
-        return Recording(
-            _events(clip),
-            self.sensor_size(position),
-            clip.summary.span_us,
-            sensor_is_stated=clip.summary.sensor_is_stated,
-        )
+        with _opened(clip) as file:
+            events = _read(file, 0, clip.summary.events)
+        return self._recording(position, events, clip.summary.span_us)
+
+    def window(self, position: int, span_us: int, start: Callable[[int, int], int]) -> Recording:
+        """A stretch of a clip, with time counted from its start. The rest is not read.
+
+        Args:
+            start: Gives the stretch's start, from the times of the clip's first and last event.
+        """
+        rows = range(self.clips[position].summary.events)
+        with _opened(self.clips[position]) as file:
+
+            def time_of(row: int) -> int:
+                file.seek(row * STORED_EVENT.itemsize)
+                return int.from_bytes(file.read(STORED_EVENT.itemsize)[TIME_BYTES], "little")
+
+            start_us = start(time_of(rows[0]), time_of(rows[-1])) if rows else 0
+            begin = bisect_left(rows, start_us, key=time_of)
+            events = _read(file, begin, bisect_left(rows, start_us + span_us, begin, key=time_of))
+        events["t"] -= start_us
+        return self._recording(position, events, span_us)
+
+    def _recording(self, position: int, events: Array, span_us: int) -> Recording:
+        is_stated = self.clips[position].summary.sensor_is_stated
+        return Recording(events, self.sensor_size(position), span_us, sensor_is_stated=is_stated)
 
     def sensor_size(self, position: int) -> Size:
         summary = self.clips[position].summary
@@ -93,17 +117,27 @@ def write_clip(source: Source, file: Path) -> Summary:
     )
 
 
-def _events(clip: StoredClip) -> Array:
+def _opened(clip: StoredClip) -> io.FileIO | io.BytesIO:
     with suppress(FileNotFoundError):
-        events = np.fromfile(clip.file, STORED_EVENT)
-        if len(events) == clip.summary.events:
-            return events
+        if os.stat(clip.file).st_size == clip.summary.events * STORED_EVENT.itemsize:
+            return io.FileIO(clip.file)
     # The store was cleared under this job.
     events = _packed(clip.source.read(), clip.source)
     require(
         _events_digest(events) == clip.summary.events_digest,
         f"{clip.source.name}: it was changed while this job was using it",
     )
+    return io.BytesIO(events.tobytes())
+
+
+def _read(file: io.FileIO | io.BytesIO, begin: int, end: int) -> Array:
+    events: Array = np.empty(end - begin, STORED_EVENT)
+    file.seek(begin * STORED_EVENT.itemsize)
+    unread = events.view(np.uint8).data
+    while unread:  # one call reads 2 GB at most
+        count = file.readinto(unread)
+        require(count, "a file in the store was cut short while this job was reading it")
+        unread = unread[count:]
     return events
 
 

@@ -6,6 +6,7 @@ from the first event to the last, inclusive.
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 from numba import njit
@@ -63,10 +64,10 @@ class FrameDifference:
     """The absolute difference of successive frames. The first has an empty one before it."""
 
     def __call__(self, frames: Array) -> Array:
-        signed = frames.astype(np.int64) if frames.dtype.kind in "bu" else frames
-        difference = signed.copy()
-        difference[1:] -= signed[:-1]
-        return np.asarray(np.abs(difference, out=difference), frames.dtype)
+        wide = np.int64 if frames.dtype.kind in "bui" else np.promote_types(frames.dtype, "f4")
+        values = np.ascontiguousarray(frames, wide).reshape(-1)
+        difference = _difference(values, frames[:1].size)
+        return np.asarray(difference.reshape(frames.shape), frames.dtype)
 
 
 @dataclass(frozen=True)
@@ -88,15 +89,25 @@ def _canvas(
     """Empty frames, and the frame column and row of each sensor column and row."""
     width, height = frame_size or sensor_size[:2]
     require(min(width, height) > 0, f"frame_size must be above 0, not {frame_size}")
-    columns, rows = (
-        np.arange(before) * after // before
-        for before, after in zip(sensor_size, (width, height), strict=False)
-    )
-    return (
-        np.zeros((max(time_bins, 0), channels, height, width), dtype),
-        columns.astype(np.uint32),
-        rows.astype(np.uint32),
-    )
+    frames: Array = np.zeros((max(time_bins, 0), channels, height, width), dtype)
+    return frames, _stretched(sensor_size[0], width), _stretched(sensor_size[1], height)
+
+
+@lru_cache
+def _stretched(before: int, after: int) -> Array:
+    return (np.arange(before) * after // before).astype(np.uint32)
+
+
+@njit(cache=True)
+def _difference(values: Array, frame_size: int) -> Array:
+    """One pass, where NumPy takes two."""
+    difference = np.empty_like(values)
+    for i in range(frame_size):
+        difference[i] = abs(values[i])
+    later, out = values[frame_size:], difference[frame_size:]
+    for i in range(len(later)):
+        out[i] = abs(later[i] - values[i])
+    return difference
 
 
 @njit(cache=True)

@@ -30,13 +30,14 @@ class Window:
         if not len(events):
             return events.copy()
         events = in_time_order(events)
-        first, last = int(events["t"][0]), int(events["t"][-1])
+        return cut(events, self.start_us(int(events["t"][0]), int(events["t"][-1])), self.span_us)
+
+    def start_us(self, first_us: int, last_us: int) -> int:
+        """Where the window starts, given the times of the first and the last event."""
         position = (
             np.random.default_rng(self.rng).random() if self.position is None else self.position
         )
-        return cut(
-            events, first + round(position * max(0, last + 1 - first - self.span_us)), self.span_us
-        )
+        return first_us + round(position * max(0, last_us + 1 - first_us - self.span_us))
 
 
 def cut(events: Array, start_us: int, span_us: int) -> Array:

@@ -6,12 +6,12 @@ import pytest
 import torch
 
 from datamodules.catalogue import labels_of
+from datamodules.clip_set import ClipSet
 from datamodules.errors import InputError
 from datamodules.events.recording import make_events
 from datamodules.folder import FolderFewShot, FolderIdentity
 from datamodules.preprocessing import GaitPreprocessing, GesturePreprocessing
 from datamodules.sampling import BatchKey, BatchKeys
-from datamodules.store import Store
 from tests import trees
 
 
@@ -168,8 +168,8 @@ def test_a_mirrored_class_is_mirrored_throughout_an_episode(gestures):
     ("options", "is_kept"),
     [
         ({}, True),
-        ({"keep_gib": 25 * 3 * 64 * 64 / 2**30}, True),
-        ({"keep_gib": 24 * 3 * 64 * 64 / 2**30}, False),
+        ({"keep_gib": 25 * 3 * 64 * 64 / 8 / 2**30}, True),
+        ({"keep_gib": 24 * 3 * 64 * 64 / 8 / 2**30}, False),
         ({"shortest_crop": 0.5}, False),
         ({"preprocessing": GaitPreprocessing(window_ms=200)}, False),
     ],
@@ -183,8 +183,8 @@ def test_frames_that_recur_are_made_once_and_change_nothing(options, is_kept, wa
         reads.clear()
         return torch.cat(frames + [batch.frames for batch in loader])
 
-    reads, read = [], Store.__getitem__
-    monkeypatch.setattr(Store, "__getitem__", lambda *call: reads.append(call) or read(*call))
+    reads, read = [], ClipSet.recording
+    monkeypatch.setattr(ClipSet, "recording", lambda *call: reads.append(call) or read(*call))
     assert torch.equal(two_epochs(keep_gib=0), two_epochs())
     assert len(reads) == (0 if is_kept else 25)
 

@@ -5,14 +5,17 @@ It writes the file again with each fit's Triton launches, or with its traceback.
 
 import json
 import sys
+import tempfile
 import traceback
+from itertools import product
 from pathlib import Path
 
 import pytest
 import torch
 
 from kinespike.training import train
-from tests.devices import ledger, pretend
+from tests import trees
+from tests.devices import ledger, loaders, pretend
 from tests.devices.precision import float32_convolutions
 
 
@@ -49,6 +52,18 @@ def check_that_waits_are_seen(device):
     assert (len(step.operations), step.waits) == (2, [])
 
 
+def check_that_frames_arrive_unchanged(device):
+    with tempfile.TemporaryDirectory() as folder:
+        root = trees.class_folders(Path(folder), classes=4, clips=4)
+        for make, keep_gib in product(loaders.MODULES, (0, None)):
+            expected = loaders.two_epochs(make(root, keep_gib=0))
+            with ledger.one_step() as step:
+                found = loaders.two_epochs(loaders.bound(make(root, keep_gib=keep_gib), device))
+            assert not step.waits
+            assert all(frames.device == device for frames in found)
+            torch.testing.assert_close([each.cpu() for each in found], expected, rtol=0, atol=0)
+
+
 def rehearse(options):
     pretend.launches.clear()
     try:
@@ -64,4 +79,5 @@ if __name__ == "__main__":
     with pretend.pretend_gpu() as device, float32_convolutions("ieee"):
         check_that_it_is_another_device(device)
         check_that_waits_are_seen(device)
+        check_that_frames_arrive_unchanged(device)
         path.write_text(json.dumps({name: rehearse(options) for name, options in fits.items()}))
