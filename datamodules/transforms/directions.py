@@ -15,8 +15,12 @@ DIRECTIONS = 8
 CELL = 2  # pixels
 LEAST_VARIANCE = 1.0  # square pixels, added so that neighbours on one line still fit a plane
 SECTOR_SLOPE = math.tan(math.pi / DIRECTIONS)
+TERMS = 9  # the sums of 1, x, y, t, xx, xy, yy, xt and yt
 _STILL = -1
 _COMPASS = np.array([[5, 6, 7], [4, _STILL, 0], [3, 2, 1]])
+
+# These allocate nothing, so they need not count references.
+_inlined = njit(cache=True, forceinline=True, _nrt=False)
 
 
 @dataclass(frozen=True)
@@ -46,25 +50,20 @@ class ToDirections:
 @njit(cache=True)
 def _directions(t: Array, x: Array, y: Array, width: int, height: int, within_us: int) -> Array:
     """Each cell keeps the sums for the fit, over a window that slides along. Integers are exact."""
-    pitch = width // CELL + 3
-    sums = np.zeros(((height // CELL + 3) * pitch, 9), np.int64)
-    near = np.empty(9, np.int64)
+    pitch = TERMS * (width // CELL + 3)
+    sums = np.zeros((height // CELL + 3) * pitch, np.int64)
+    rows, inner = (sums, sums[pitch:], sums[2 * pitch :]), sums[pitch + TERMS :]
+    near = np.empty(TERMS, np.int64)
     directions = np.empty(len(t), np.int8)
-    oldest = newest = 0
-    for i in range(len(t)):
-        while newest < len(t) and t[newest] <= t[i] + within_us:
-            _add(sums, pitch, np.int64(x[newest]), np.int64(y[newest]), t[newest], 1)
-            newest += 1
+    oldest = newest = np.uint64(0)  # unsigned indices need no check for negatives
+    for i in range(np.uint64(len(t))):
+        while newest < np.uint64(len(t)) and t[newest] <= t[i] + within_us:
+            _add(inner, pitch, np.int64(x[newest]), np.int64(y[newest]), t[newest], 1)
+            newest += np.uint64(1)
         while t[oldest] < t[i] - within_us:
-            _add(sums, pitch, np.int64(x[oldest]), np.int64(y[oldest]), t[oldest], -1)
-            oldest += 1
-        row, column = y[i] // CELL, x[i] // CELL
-        for term in range(9):
-            total = 0
-            for down in range(3):
-                for across in range(3):
-                    total += sums[np.uint32((row + down) * pitch + column + across), term]
-            near[term] = total
+            _add(inner, pitch, np.int64(x[oldest]), np.int64(y[oldest]), t[oldest], -1)
+            oldest += np.uint64(1)
+        _sum_3x3(*rows, _cell(pitch, np.int64(x[i]), np.int64(y[i])), near)
         dx, dy = _slope(near, np.int64(x[i]), np.int64(y[i]), t[i])
         right = (dx > SECTOR_SLOPE * abs(dy)) - (-dx > SECTOR_SLOPE * abs(dy))
         lower = (dy > SECTOR_SLOPE * abs(dx)) - (-dy > SECTOR_SLOPE * abs(dx))
@@ -72,17 +71,29 @@ def _directions(t: Array, x: Array, y: Array, width: int, height: int, within_us
     return directions
 
 
-@njit(cache=True, forceinline=True)
+@_inlined
+def _cell(pitch: int, x: int, y: int) -> np.uint64:
+    return np.uint64(y // CELL * pitch + x // CELL * TERMS)
+
+
+@_inlined
 def _add(sums: Array, pitch: int, x: int, y: int, t: int, sign: int) -> None:
-    cell, terms = (
-        np.uint32((y // CELL + 1) * pitch + x // CELL + 1),
-        (1, x, y, t, x * x, x * y, y * y, x * t, y * t),
-    )
-    for term in range(9):
-        sums[cell, term] += sign * terms[term]
+    cell, terms = _cell(pitch, x, y), (1, x, y, t, x * x, x * y, y * y, x * t, y * t)
+    for term in range(TERMS):
+        sums[cell + np.uint64(term)] += sign * terms[term]
 
 
-@njit(cache=True, forceinline=True)
+@_inlined
+def _sum_3x3(above: Array, level: Array, below: Array, corner: np.uint64, out: Array) -> None:
+    for term in range(TERMS):
+        total = 0
+        for across in range(3):
+            at = corner + np.uint64(TERMS * across + term)
+            total += above[at] + level[at] + below[at]
+        out[term] = total
+
+
+@_inlined
 def _slope(sums: Array, x: int, y: int, t: int) -> tuple[float, float]:
     """The least-squares slope of time over x and y, times a positive number."""
     n = sums[0]
@@ -94,7 +105,7 @@ def _slope(sums: Array, x: int, y: int, t: int) -> tuple[float, float]:
     return yy * xt - xy * yt, xx * yt - xy * xt
 
 
-@njit(cache=True, forceinline=True)
+@_inlined
 def _scatter(n: int, sum_ab: int, sum_a: int, sum_b: int, a: int, b: int) -> float:
     """The covariance times n squared, measured from the nearby (a, b) so that no digit is lost."""
     products = sum_ab - a * sum_b - b * (sum_a - n * a)
