@@ -9,6 +9,8 @@ FEWEST_EVENTS = 50
 LEAST_DENSE_SHARE = 0.2
 LEAST_UNEVENNESS = 0.5
 GRID = (8, 8)
+ACTIVE_EVENTS = 20  # in a tick of a stream
+SHORTEST_SHARE = 0.25  # of the typical example's length, for a motion to be judged
 
 
 def dense_events(events: Array, sensor_size: Size) -> Array:

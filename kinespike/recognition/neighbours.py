@@ -1,0 +1,85 @@
+"""Whose each event is, where people stand side by side: the random walker algorithm (Grady).
+
+Each trunk's name spreads through space and time, most easily along dense motion. So a hand stays
+with its arm, though it be nearer to the neighbour.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from numba import njit
+
+from datamodules.events.recording import Array
+from kinespike.recognition.flow import FlowGrid
+
+# How firmly a cell's usual events tie it to a person: in their trunk, and elsewhere in their place.
+TRUNK_TIE, PLACE_TIE = 0.5, 0.2
+SWEEPS = 20
+
+
+class Stander(NamedTuple):
+    """Someone who stays put: the columns of the trunk, and those nearer than to anybody else."""
+
+    trunk: range
+    place: range
+
+    def column(self, ticks: Array | float) -> Array:
+        return np.full(np.shape(ticks), (self.trunk.start + self.trunk.stop) / 2)
+
+
+def shares_of_neighbours(
+    events: Array, counted: Array, grid: FlowGrid, standers: Sequence[Stander], keep_strays: bool
+) -> Array:
+    """``[standers, events]``: how likely each event is each one's. Only the ``counted`` are links.
+
+    Strays, which nothing links to a trunk, are either nobody's or go by their place.
+    """
+    ticks, rows, columns = (place.astype(np.int32) + 1 for place in grid.places(events))
+    ticks -= ticks[0] - 1
+    shape = int(ticks[-1]) + 2, grid.rows + 2, grid.columns + 2  # with a margin all round
+    cells = (ticks * shape[1] + rows) * shape[2] + columns
+    counts = np.bincount(cells[counted], minlength=np.prod(shape)).reshape(shape).astype(np.float32)
+
+    ties = np.zeros((len(standers), 1, 1, shape[2]), np.float32)
+    for own, (trunk, place) in zip(ties, standers, strict=True):
+        own[..., place.start + 1 : place.stop + 1] = PLACE_TIE * keep_strays
+        own[..., trunk.start + 1 : trunk.stop + 1] = TRUNK_TIE
+    # What lasts is a body's, and what passes may be the neighbour's arm.
+    usual = np.sqrt(counts[1:-1]).mean(0) ** 2
+    anchors = (ties * np.minimum(counts, usual)).reshape(len(standers), -1)
+    around = (np.indices((3, 3, 3)).reshape(3, -1).T - 1) @ (shape[1] * shape[2], shape[2], 1)
+    return np.asarray(_spread(counts.ravel(), anchors, around[around != 0]).take(cells, 1))
+
+
+@njit(cache=True, fastmath=True)
+def _spread(counts: Array, anchors: Array, around: Array) -> Array:
+    """Each cell becomes the weighted mean of its anchors and the cells around (Gauss-Seidel)."""
+    cells = np.flatnonzero(counts)
+    links, weights = (
+        np.empty(len(cells) * len(around), np.uint32),
+        np.empty(len(cells) * len(around), np.float32),
+    )
+    ends, totals = np.zeros(len(cells) + 1, np.uint32), np.zeros(len(cells), np.float32)
+    at = 0
+    for i, cell in enumerate(cells):
+        for step in around:
+            if counts[cell + step]:
+                links[at], weights[at] = cell + step, min(counts[cell], counts[cell + step])
+                totals[i] += weights[at]
+                at += 1
+        ends[i + 1] = at
+        for anchor in anchors[:, cell]:
+            totals[i] += anchor
+
+    shares = np.zeros_like(anchors)
+    for own, anchor in zip(shares, anchors):  # noqa: B905 - Numba has no strict zip
+        for sweep in range(SWEEPS):
+            for i in range(len(cells)) if sweep % 2 else range(len(cells) - 1, -1, -1):
+                total = anchor[cells[i]]
+                for link in range(ends[i], ends[i + 1]):
+                    total += weights[link] * own[links[link]]
+                own[cells[i]] = total / max(totals[i], 1e-9)
+    for cell in cells:
+        shares[:, cell] /= max(shares[:, cell].sum(), 1e-6)
+    return shares

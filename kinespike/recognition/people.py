@@ -1,0 +1,105 @@
+"""The people in a few seconds of motion, and the share of it that is each one's."""
+
+from itertools import pairwise
+
+import numpy as np
+from numba import njit
+
+from datamodules.events.recording import Array
+from kinespike.recognition.flow import FlowGrid, moving_cells
+from kinespike.recognition.layers import shares_of_layers
+from kinespike.recognition.neighbours import Stander, shares_of_neighbours
+from kinespike.recognition.passers import Passer, find_passers
+
+SMOOTHING = 1.5  # cells; it closes the hollow between the two sides of a body
+SHALLOWEST_VALLEY = 0.92  # of the lower peak beside it, for two peaks to be two people
+LEAST_PRESENCE = 20.0  # a body's rows, added up over the ticks
+TRUNK = 0.7  # of a peak
+SURELY_STANDING = 0.15  # of the highest peak
+
+
+Person = Stander | Passer
+
+
+class Scene:
+    """Who is in ``flow``: first those who cross the picture, then those who stand side by side."""
+
+    def __init__(self, flow: Array, grid: FlowGrid) -> None:
+        self._flow, self._grid = flow, grid
+        moving = moving_cells(flow)
+        self.passers = find_passers(flow)
+        self._crossed = np.zeros_like(moving)
+        for passer in self.passers:
+            self._crossed |= passer.covers(moving.shape)
+        self._profile = _heights(moving, self._crossed)
+        self.standers = _standers(self._profile)
+        self.people: list[Person] = [*self.passers, *self.standers]
+
+    def flow_of(self, person: Person) -> Array:
+        """Roughly, and quickly."""
+        if isinstance(person, Passer):
+            return np.asarray(self._flow * person.covers(self._crossed.shape)[:, None])
+        own = self._flow[..., person.place.start : person.place.stop]
+        if not self.passers:
+            return own
+        return np.asarray(own * ~self._crossed[:, None, :, person.place.start : person.place.stop])
+
+    def shares(self, events: Array) -> Array:
+        """``[people, events]``: how likely each event is each one's. Time 0 is the flow's start."""
+        shares = np.zeros((len(self.people), len(events)), np.float32)
+        standing = np.ones(len(events), np.float32)
+        if self.passers and len(events):
+            is_taken = np.zeros_like(self._profile)
+            if self.standers:
+                is_taken = np.minimum(self._profile / (SURELY_STANDING * self._profile.max()), 1)
+            layers = shares_of_layers(events, self._grid, self.passers, is_taken**2)
+            shares[: len(self.passers)], standing = layers[:-1], layers[-1]
+        if self.standers and len(events):
+            shares[len(self.passers) :] = standing * shares_of_neighbours(
+                events, standing > 0.5, self._grid, self.standers, keep_strays=not self.passers
+            )
+        return shares
+
+
+def _standers(profile: Array) -> list[Stander]:
+    """A person for each peak that a valley parts from every higher one."""
+    peaks: list[int] = []
+    for column in np.argsort(-profile, kind="stable").tolist():
+        if profile[column] < LEAST_PRESENCE:
+            break
+        between = (profile[min(column, peak) : max(column, peak) + 1] for peak in peaks)
+        if all(part.min() < SHALLOWEST_VALLEY * profile[column] for part in between):
+            peaks.append(column)
+    peaks.sort()
+    valleys = [left + int(profile[left:right].argmin()) for left, right in pairwise(peaks)]
+    standers = []
+    for peak, (left, right) in zip(peaks, pairwise([0, *valleys, len(profile)]), strict=False):
+        trunk = left + np.flatnonzero(profile[left:right] >= TRUNK * profile[peak])
+        standers.append(Stander(range(trunk[0], trunk[-1] + 1), range(left, right)))
+    return standers
+
+
+@njit(cache=True)
+def _heights(moving: Array, crossed: Array) -> Array:
+    """For each column, the rows from its top moving cell to its bottom one, summed over the ticks.
+
+    A trunk is tall even if only its outline shows, and an arm is not.
+    """
+    ticks, rows, width = moving.shape
+    sums, seen = np.zeros(width), np.zeros(width)
+    for tick in range(ticks):
+        for column in range(width):
+            top, bottom, is_seen = rows, 0, True
+            for row in range(rows):
+                if crossed[tick, row, column]:
+                    is_seen = False
+                elif moving[tick, row, column]:
+                    top, bottom = min(top, row), row + 1
+            seen[column] += is_seen
+            sums[column] += is_seen * max(0, bottom - top)
+    sums *= ticks / np.maximum(seen, ticks / 2)
+    profile = np.zeros(width)
+    for column in range(width):
+        weights = np.exp(-(((np.arange(width) - column) / SMOOTHING) ** 2) / 2)
+        profile[column] = (weights * sums).sum() / weights.sum()
+    return profile

@@ -1,0 +1,184 @@
+"""Where in a flow the enrolled gestures may be, by subsequence time warping.
+
+Each tick is described about its own centre and spread, so place and size play no part. That is too
+coarse to name a gesture, but enough to say when one starts and ends.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from numba import njit
+
+from datamodules.events.recording import Array
+from kinespike.recognition.flow import COUNT, DOWN, RIGHT
+
+GRID, HEADINGS = 3, 4
+FEATURES = GRID * GRID * HEADINGS
+DEVIATIONS = 1.2  # from the middle of the grid to its edge
+HALF_WEIGHT = 0.25  # a tick with this share of the busiest one's motion counts half
+FAINT = 10.0  # events; as does one with so few
+TRIMMED = 0.03  # of an example's motion, at each end
+RESTING = 0.15  # a tick's weight
+CHANCE = 0.25  # the cosine from which two ticks count for a match, not against it
+STAY_COST, SKIP_COST = 0.08, 0.02
+SHARED_TICKS = 2  # that two gestures in a row may have in common
+_NEVER = -1e9
+
+
+class Span(NamedTuple):
+    """From tick ``start`` up to ``end``."""
+
+    start: int
+    end: int
+
+
+def describe(flow: Array) -> Array:
+    """``[ticks, FEATURES]``. A row's squared length is its weight: from 0 at rest to nearly 1."""
+    pooled, motion = _pool(flow)
+    return _weighted(pooled, motion)
+
+
+def template_of(flow: Array) -> Array:
+    """An example without the rest before and after it."""
+    described = describe(flow)
+    start, end = busy_span(flow)
+    return np.asarray(described[start:end], np.float16)
+
+
+def busy_span(flow: Array) -> Span:
+    pooled, motion = _pool(flow)
+    so_far = np.cumsum(motion * weights_of(_weighted(pooled, motion)))
+    first, last = np.searchsorted(so_far, so_far[-1] * np.array([TRIMMED, 1 - TRIMMED])).tolist()
+    return Span(first, last + 1)
+
+
+def weights_of(described: Array) -> Array:
+    return np.asarray(np.einsum("tf,tf->t", described, described))
+
+
+def runs_of(marks: Array) -> list[Span]:
+    edges = np.flatnonzero(np.diff(marks, prepend=False, append=False)).tolist()
+    return [Span(*pair) for pair in zip(edges[::2], edges[1::2], strict=True)]
+
+
+class Spotter:
+    """Looks for any of the templates."""
+
+    def __init__(self, templates: Sequence[Array]) -> None:
+        self._steps = np.concatenate(templates, dtype=np.float32)
+        self._weights = weights_of(self._steps)
+        self._ends = np.cumsum([len(template) for template in templates])
+        self.longest = max(map(len, templates))
+        rests = runs_of(self._weights < RESTING)
+        self.longest_hold = max((end - start for start, end in rests), default=0)
+
+    def matches(self, described: Array, is_over: bool) -> list[tuple[Span, float]]:
+        """The matches and their gains, best first, that no better one overlaps.
+
+        Unless the flow ``is_over``, those are left out that may yet grow or be overtaken.
+        """
+        gains = described @ self._steps.T
+        gains -= CHANCE / 2 * (weights_of(described)[:, None] + self._weights)
+        whole, starts, open_gains, open_starts = warp(gains, self._ends)
+        ends = np.arange(1, len(whole) + 1)
+        found = []
+        while whole.max() > 0:
+            last = int(whole.argmax())
+            span, gain = Span(int(starts[last]), last + 1), float(whole[last])
+            whole[(ends > span.start + SHARED_TICKS) & (starts < span.end - SHARED_TICKS)] = _NEVER
+            whole[last] = _NEVER
+            rivals = open_gains[open_starts < span.end - SHARED_TICKS]
+            if is_over or (span.end < len(whole) and not (rivals > gain).any()):
+                found.append((span, gain))
+        return found
+
+
+@njit(cache=True)
+def warp(gains: Array, ends: Array) -> tuple[Array, Array, Array, Array]:
+    """The best alignments of any stretch of ticks with a template, from its first step on.
+
+    ``gains`` is ``[ticks, steps]``, and ``ends`` says where each template ends. From one tick
+    to the next an alignment stays on its step, goes to the next, or skips one.
+
+    Returns:
+        For each tick, the gain and first tick of the best whole template that ends there; and for
+        each step, the same of the best alignment that is there at the last tick.
+    """
+    ticks, steps = gains.shape
+    whole, whole_starts = np.full(ticks, _NEVER), np.zeros(ticks, np.int64)
+    totals, starts = np.full(steps, _NEVER), np.zeros(steps, np.int64)
+    for tick in range(ticks):
+        first = 0
+        for end in ends:
+            for step in range(end - 1, first - 1, -1):
+                best, start = totals[step] - STAY_COST, starts[step]
+                if step == first:
+                    if best < 0:
+                        best, start = 0.0, tick
+                elif totals[step - 1] > best:
+                    best, start = totals[step - 1], starts[step - 1]
+                if step > first + 1:
+                    skipping = totals[step - 2] - SKIP_COST + min(0, gains[tick, step - 1])
+                    if skipping > best:
+                        best, start = skipping, starts[step - 2]
+                totals[step], starts[step] = best + gains[tick, step], start
+            if totals[end - 1] > whole[tick]:
+                whole[tick], whole_starts[tick] = totals[end - 1], starts[end - 1]
+            first = end
+    return whole, whole_starts, totals, starts
+
+
+@njit(cache=True)
+def _weighted(pooled: Array, motion: Array) -> Array:
+    """Flicker goes every way at once, so each place loses its mean over the headings."""
+    described = np.zeros((len(pooled), FEATURES), np.float32)
+    half = HALF_WEIGHT * motion.max() + FAINT
+    for tick in np.flatnonzero(motion):
+        roots = np.sqrt(pooled[tick])
+        centred = (roots - roots.sum(0) / HEADINGS).ravel()
+        weight = motion[tick] / (motion[tick] + half)
+        described[tick] = centred * np.sqrt(weight / ((centred**2).sum() + 1e-9))
+    return described
+
+
+@njit(cache=True)
+def _pool(flow: Array) -> tuple[Array, Array]:
+    """For each tick, the motion right, left, down and up at each point of the grid, and in all."""
+    ticks, _, height, width = flow.shape
+    pooled, motion = np.zeros((ticks, HEADINGS, GRID, GRID), np.float32), np.zeros(ticks)
+    cells = np.empty((height * width, 2), np.int64)
+    for tick in range(ticks):
+        n, total, x_sum, y_sum, squares = 0, 0.0, 0.0, 0.0, 0.0
+        for y in range(height):
+            for x in range(width):
+                if flow[tick, COUNT, y, x]:
+                    size = np.sqrt(flow[tick, RIGHT, y, x] ** 2 + flow[tick, DOWN, y, x] ** 2)
+                    total, x_sum, y_sum = total + size, x_sum + size * x, y_sum + size * y
+                    squares += size * (x * x + y * y)
+                    cells[n, 0], cells[n, 1] = y, x
+                    n += 1
+        if total == 0:
+            continue
+        motion[tick], x_mean, y_mean = total, x_sum / total, y_sum / total
+        spread = np.sqrt((squares / total - x_mean**2 - y_mean**2) / 2 + 0.5)
+        zoom = GRID / (2 * DEVIATIONS * spread)
+        for i in range(n):
+            y, x = cells[i, 0], cells[i, 1]
+            right, down = flow[tick, RIGHT, y, x], flow[tick, DOWN, y, x]
+            row, lower = _between((y - y_mean) * zoom)
+            column, further = _between((x - x_mean) * zoom)
+            for dy in range(2):
+                for dx in range(2):
+                    share = (lower if dy else 1 - lower) * (further if dx else 1 - further)
+                    pooled[tick, int(right < 0), row + dy, column + dx] += share * abs(right)
+                    pooled[tick, 2 + int(down < 0), row + dy, column + dx] += share * abs(down)
+    return pooled, motion
+
+
+@njit(cache=True, forceinline=True)
+def _between(offset: float) -> tuple[int, float]:
+    """The point of the grid before an offset from its middle, and the way from it to the next."""
+    place = min(max(offset + (GRID - 1) / 2, 0), GRID - 1)
+    before = min(int(place), GRID - 2)
+    return before, place - before
