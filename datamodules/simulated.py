@@ -1,14 +1,22 @@
 """The embedded data: simulated people, made on first use."""
 
-from dataclasses import dataclass
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, field
 from itertools import product
 from typing import Any, Literal
 
 from datamodules.catalogue import Entry, walk_groups
 from datamodules.classification import IdentityDataModule
 from datamodules.errors import require, require_positive
+from datamodules.events.sources import Source
 from datamodules.few_shot import FewShotDataModule
-from datamodules.simulator.clips import SimulatedGesture, SimulatedWalk
+from datamodules.preprocessing import GaitPreprocessing
+from datamodules.simulator.clips import (
+    SimulatedAction,
+    SimulatedGesture,
+    SimulatedStroll,
+    SimulatedWalk,
+)
 from datamodules.simulator.gestures import GESTURES
 
 
@@ -93,3 +101,60 @@ class SimulatedWalkers(IdentityDataModule):
 
     def describe(self) -> dict[str, Any]:
         return {"simulated": True, **super().describe()}
+
+
+@dataclass(kw_only=True, eq=False)
+class _ManyClasses(FewShotDataModule, ABC):
+    """So many classes, of a few clips each, that a network has to learn how to compare."""
+
+    base_classes: int = 1600
+    """Classes to train on."""
+    test_classes: int = 40
+    """Other classes, to test on."""
+    clips_each: int = 4
+    """Clips of each class."""
+    seed: int = 0
+    """Another seed gives other classes."""
+
+    @abstractmethod
+    def clip(self, number: int, take: int) -> Source: ...
+
+    def origin(self) -> str:
+        sizes = self.base_classes, self.test_classes, self.clips_each
+        return f"{type(self).__name__} {sizes} {self.seed}"
+
+    def catalogue(self) -> list[Entry]:
+        names = "base_classes", "test_classes", "clips_each"
+        require_positive("data", **{name: getattr(self, name) for name in names})
+        numbers = range(self.base_classes + self.test_classes)
+        return [
+            Entry(
+                self.clip(number, take),
+                f"simulated {number}",
+                "train" if number < self.base_classes else "test",
+            )
+            for number, take in product(numbers, range(self.clips_each))
+        ]
+
+    def describe(self) -> dict[str, Any]:
+        return {"simulated": True, **super().describe()}
+
+
+@dataclass(kw_only=True, eq=False)
+class SimulatedActions(_ManyClasses):
+    """Invented actions of the whole body. Each clip is by another person."""
+
+    def clip(self, number: int, take: int) -> Source:
+        return SimulatedAction(
+            action=number, person=number * self.clips_each + take, seed=self.seed
+        )
+
+
+@dataclass(kw_only=True, eq=False)
+class SimulatedStrolls(_ManyClasses):
+    """People who walk in any direction, at any distance, in changing clothes."""
+
+    preprocessing: GaitPreprocessing = field(default_factory=GaitPreprocessing)  # type: ignore[assignment]
+
+    def clip(self, number: int, take: int) -> Source:
+        return SimulatedStroll(person=number, take=take, seed=self.seed)

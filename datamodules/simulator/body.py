@@ -20,7 +20,8 @@ class Figure:
     """The finer points of a build, as factors on the usual one, or in metres."""
 
     head_ahead: float = 0.0
-    head_length: float = 0.35
+    head_length: float = 0.35  # this and the neck's are in the head's radii
+    neck_length: float = 1.7
     neck_girth: float = 1.0
     arm_girth: float = 1.0
     leg_girth: float = 1.0
@@ -31,10 +32,10 @@ class Figure:
     @classmethod
     def drawn(cls, rng: np.random.Generator) -> "Figure":
         neck, arm, leg, foot = rng.lognormal(0, (0.15, 0.12, 0.1, 0.1))
-        head_ahead, head_length, *bulges = rng.uniform(
-            (-0.01, 0.1, *[-0.03] * 5), (0.09, 0.6, *[0.05] * 5)
+        head_ahead, head_length, neck_length, *bulges = rng.uniform(
+            (-0.01, 0.1, 1.05, *[-0.03] * 5), (0.09, 0.6, 1.6, *[0.05] * 5)
         )
-        return cls(head_ahead, head_length, neck, arm, leg, foot, tuple(bulges))
+        return cls(head_ahead, head_length, neck_length, neck, arm, leg, foot, tuple(bulges))
 
 
 @dataclass(frozen=True)
@@ -113,6 +114,7 @@ class Person:
             figure=Figure.drawn(rng),
             stride=Stride.drawn(rng),
             shoulder_width=0.9 * self.shoulder_width,
+            head_radius=1.06 * self.head_radius,
             girth=0.35 + 0.65 * self.girth,
             lean=0.6 * self.lean - 0.02,
             elbow_bend=0.6 * self.elbow_bend,

@@ -1,7 +1,8 @@
 """Capsules to video: a pinhole camera in a room with its own walls and light."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import repeat
 
 import numpy as np
 from numba import njit
@@ -19,7 +20,7 @@ class Camera:
     """Looks at the point ``height`` above the origin, and ``offset`` beside it, from ``distance``.
 
     ``view`` is in degrees: at 0 the person faces the camera, at 90 its right. ``pitch`` is
-    the degrees by which it looks down.
+    the degrees by which it looks down, and ``roll`` those by which it leans.
     """
 
     distance: float
@@ -28,6 +29,7 @@ class Camera:
     view: float
     focal: float = FOCAL_PIXELS
     pitch: float = 0.0
+    roll: float = 0.0
 
     def project(self, points: Array) -> Array:
         """Column, row and depth."""
@@ -37,6 +39,8 @@ class Camera:
         across, below = x * cos + z * sin - self.offset, self.height - y
         cos, sin = np.cos(np.radians(self.pitch)), np.sin(np.radians(self.pitch))
         depth, down = np.maximum(away * cos + below * sin, 0.5), below * cos - away * sin
+        cos, sin = np.cos(np.radians(self.roll)), np.sin(np.radians(self.roll))
+        across, down = across * cos - down * sin, down * cos + across * sin
         return np.stack(
             [
                 SENSOR_SIDE / 2 + self.focal * across / depth,
@@ -45,6 +49,32 @@ class Camera:
             ],
             -1,
         )
+
+
+@dataclass(frozen=True)
+class Shadow:
+    """Cast on the ground and, where it reaches that far, on a wall ``wall`` metres behind.
+
+    ``slant`` is how far it falls to the camera's right, and away, for each metre of height.
+    """
+
+    slant: tuple[float, float]
+    wall: float
+    darkness: float
+
+    @classmethod
+    def drawn(cls, rng: np.random.Generator) -> "Shadow":
+        wall = rng.uniform(0.5, 1.5) if rng.random() < 0.4 else np.inf
+        length = rng.uniform(2, 8) if np.isfinite(wall) else rng.uniform(0.2, 1.5)
+        angle = rng.uniform(-0.7, 0.7) if np.isfinite(wall) else rng.uniform(-np.pi, np.pi)
+        return cls((length * np.sin(angle), length * np.cos(angle)), wall, rng.uniform(0.15, 0.5))
+
+    def cast(self, points: Array, view: float) -> Array:
+        cos, sin = np.cos(np.radians(view)), np.sin(np.radians(view))
+        right, away = self.slant
+        ray = np.array([right * cos + away * sin, -1, right * sin - away * cos])
+        drop = np.minimum(points[..., 1:2], self.wall / max(away, 1e-6))
+        return np.asarray(points + drop * ray)
 
 
 @dataclass(frozen=True)
@@ -63,10 +93,15 @@ class Scene:
     relief: float = 0.3
     cut_out: float | None = None
     tremor: float = 0.0
+    shadow: Shadow | None = None
 
     @classmethod
     def room(cls, rng: np.random.Generator) -> "Scene":
         return cls(_room(rng), rng.uniform(0.35, 1.0), rng.uniform(-0.5, 0.5))
+
+    @classmethod
+    def with_shadow(cls, rng: np.random.Generator) -> "Scene":
+        return replace(cls.room(rng), shadow=Shadow.drawn(rng))
 
     @classmethod
     def silhouette(cls, rng: np.random.Generator, flat_share: float) -> "Scene":
@@ -83,19 +118,35 @@ def film(
     draw_scene: Callable[[np.random.Generator], Scene] = Scene.room,
 ) -> Iterator[Array]:
     """One grey image, from 0 to 1, for each frame of the capsules."""
-    ends = camera.project(np.array([(capsule.start, capsule.end) for capsule in capsules]))
+    scene, points = draw_scene(rng), np.array([capsule[:2] for capsule in capsules])
+    ends = camera.project(points)
     looks = np.array([(capsule.radius, capsule.albedo, capsule.pattern) for capsule in capsules])
-    scene = draw_scene(rng)
     if scene.cut_out is not None:
         looks[:, 2] = 0
         ends[..., :2] += rng.normal(0, scene.tremor, ends[..., :2].shape)
-    for frame in np.ascontiguousarray(np.moveaxis(ends, 2, 0)):
-        image, far_to_near = scene.backdrop.copy(), np.argsort(-frame[..., 2].sum(1))
+    backdrops = _backdrops(points, looks, camera, scene)
+    for frame, image in zip(_by_frame(ends), backdrops, strict=False):
+        depths = frame[..., 2].mean(1)
         if scene.cut_out is not None:
-            depths = frame[..., 2].mean(1)
             looks[:, 1] = scene.cut_out * np.exp(4 * scene.relief * (np.median(depths) - depths))
+        far_to_near = np.argsort(-depths)
         _paint(image, frame, looks, far_to_near, camera.focal, scene.light_side, scene.relief)
         yield image * scene.brightness
+
+
+def _backdrops(points: Array, looks: Array, camera: Camera, scene: Scene) -> Iterator[Array]:
+    if scene.shadow is None:
+        yield from map(np.copy, repeat(scene.backdrop))
+        return
+    black = looks * (1, 0, 0)
+    for frame in _by_frame(camera.project(scene.shadow.cast(points, camera.view))):
+        lit = np.ones_like(scene.backdrop)
+        _paint(lit, frame, black, np.arange(len(black)), camera.focal, 0.0, 0.0)
+        yield scene.backdrop * (1 - scene.shadow.darkness * (1 - lit))
+
+
+def _by_frame(ends: Array) -> Array:
+    return np.ascontiguousarray(np.moveaxis(ends, 2, 0))
 
 
 def _room(rng: np.random.Generator) -> Array:

@@ -11,12 +11,11 @@ from datamodules.events.recording import Array, Recording
 from datamodules.simulator.actions import STYLE, TAKE, act, in_own_way, invent_action
 from datamodules.simulator.body import Person
 from datamodules.simulator.camera import SENSOR_SIDE, Camera, Scene, film
-from datamodules.simulator.clothes import Capsule, Outfit, dress
+from datamodules.simulator.clothes import Outfit, dress
 from datamodules.simulator.gestures import GESTURES, invent, perform
 from datamodules.simulator.sensor import record
 from datamodules.simulator.walking import in_a_mood, walk
 
-SILHOUETTES = 0.45  # the share of the varied clips
 USUAL_OUTFIT, BAGS = 0.6, 0.08  # shares of the strolls
 
 
@@ -132,8 +131,9 @@ class SimulatedAction(_Clip):
             SENSOR_SIDE * distance / shown,
         )
         # In a flat silhouette, a hand in front of the body would not show.
+        scene = partial(Scene.silhouette, flat_share=0) if rng.random() < 0.45 else Scene.room
         body = dress(person, pose, Outfit.of_any_cut(rng))
-        return _filmed_anywhere(times, body, camera, rng, flat_share=0)
+        return record(times, film(body, camera, rng, scene), rng)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -160,17 +160,12 @@ class SimulatedStroll(_Clip):
         distance, height = rng.uniform(4, 12), rng.uniform(0.8, 2.2)
         pitch = np.degrees(np.arctan2(height - rng.normal(0.9, 0.1), distance))
         focal = rng.uniform(38, 100) * distance / 1.75
-        camera = Camera(distance, height, rng.normal(0, 0.3), view, focal, pitch)
+        camera = Camera(
+            distance, height, rng.normal(0, 0.3), view, focal, pitch, rng.normal(0, 1.2)
+        )
         body = dress(person, walk(person, times, rng), outfit)
-        return _filmed_anywhere(times, body, camera, rng, flat_share=0.7)
-
-
-def _filmed_anywhere(
-    times: Array, body: list[Capsule], camera: Camera, rng: np.random.Generator, flat_share: float
-) -> Recording:
-    is_cut_out = rng.random() < SILHOUETTES
-    scene = partial(Scene.silhouette, flat_share=flat_share) if is_cut_out else Scene.room
-    return record(times, film(body, camera, rng, scene), rng)
+        scenes = partial(Scene.silhouette, flat_share=0.7), Scene.room, Scene.with_shadow
+        return record(times, film(body, camera, rng, scenes[rng.integers(3)]), rng)
 
 
 def _frame_times(seconds: float, fps: int) -> Array:

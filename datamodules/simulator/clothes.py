@@ -91,7 +91,7 @@ def dress(person: Person, pose: Pose, outfit: Outfit) -> list[Capsule]:
 def _head(person: Person, pose: Pose) -> list[Capsule]:
     figure, radius = person.figure, person.head_radius
     forward = np.cross(pose.across, pose.upright)
-    chin = pose.neck + 1.7 * radius * pose.upright + figure.head_ahead * forward
+    chin = pose.neck + figure.neck_length * radius * pose.upright + figure.head_ahead * forward
     crown = chin + figure.head_length * radius * pose.upright
     parts = [
         Capsule(pose.neck, chin, 0.05 * figure.neck_girth, person.skin),
