@@ -53,6 +53,11 @@ def busy_span(flow: Array) -> Span:
     return Span(first, last + 1)
 
 
+def motion_of(flow: Array) -> Array:
+    """For each tick, the events that agree with their cell on where it moves."""
+    return np.asarray(np.hypot(flow[:, RIGHT], flow[:, DOWN]).sum((1, 2)))
+
+
 def weights_of(described: Array) -> Array:
     return np.asarray(np.einsum("tf,tf->t", described, described))
 

@@ -108,8 +108,8 @@ class Watcher:
                 about = np.flatnonzero(passer.is_about(np.arange(len(self._open)) + 0.5))
                 yield from self._ended(passer, Span(int(about[0]), int(about[-1]) + 1))
         for person, flow in (flows or ({} if scene.passers else {None: self._open})).items():
-            if span := self._paused(flow, is_over):
-                yield from self._ended(person, span)
+            if stretch := self._paused(flow, is_over):
+                yield from self._ended(person, stretch)
 
     def _spotted(self, person: Person | None, match: Span) -> Iterator[Detection]:
         start_us, end_us = (self._start_us + tick * TICK_US for tick in match)
