@@ -7,7 +7,6 @@ import numpy as np
 
 from datamodules.events.recording import Array, Recording, as_records
 from kinespike.recognition.detection import Detection, Judge, box_of
-from kinespike.recognition.flow import FlowGrid
 from kinespike.recognition.motion import FEWEST_EVENTS
 from kinespike.recognition.people import Person, Scene
 
@@ -21,16 +20,14 @@ class Finding(NamedTuple):
 
     detection: Detection
     person: Person | None
-    is_own: Array  # for each of the clip's events
 
 
 class Crowd:
     """Two hands far apart look like two people, so the whole picture is always tried as well."""
 
-    def __init__(self, events: Array, flow: Array, grid: FlowGrid, judge: Judge) -> None:
-        """Time 0 of the ``events``, which must be some, is the start of their ``flow``."""
-        self._events, self._grid, self._judge = events, grid, judge
-        self.scene = Scene(flow, grid)
+    def __init__(self, events: Array, scene: Scene, judge: Judge) -> None:
+        """Time 0 of the ``events``, which must be some, is the start of their ``scene``."""
+        self.events, self.scene, self._judge = events, scene, judge
         self._found: dict[Person, Finding | None] = {}
 
     def findings(self) -> list[Finding]:
@@ -47,7 +44,7 @@ class Crowd:
 
     @cached_property
     def whole(self) -> Finding:
-        return self._judged(None, np.ones(len(self._events), bool))
+        return self._judged(None, np.ones(len(self.events), bool))
 
     def part(self, person: Person) -> Finding | None:
         """None if the person turns out to have next to no events of their own."""
@@ -63,15 +60,21 @@ class Crowd:
             self._found[person] = max(findings, key=_rank, default=None)
         return self._found[person]
 
+    def is_of_others(self, person: Person | None) -> Array:
+        """For each event, whether it is likely to be anybody else's."""
+        if person is None:
+            return np.zeros(len(self.events), bool)
+        return np.asarray(np.delete(self.shares, self.scene.people.index(person), 0).sum(0) > 0.5)
+
     @cached_property
     def shares(self) -> Array:
-        return self.scene.shares(self._events)
+        return self.scene.shares(self.events)
 
     def _judged(self, person: Person | None, is_own: Array) -> Finding:
-        events = as_records(self._events)[is_own].view(self._events.dtype)
+        events = as_records(self.events)[is_own].view(self.events.dtype)
         start, end, box = int(events["t"][0]), int(events["t"][-1]) + 1, box_of(events)
-        label, score = self._judge(Recording.of(events, self._grid.sensor_size))
-        return Finding(Detection(label, score, start, end, box), person, is_own)
+        label, score = self._judge(Recording.of(events, self.scene.grid.sensor_size))
+        return Finding(Detection(label, score, start, end, box), person)
 
 
 def _rank(finding: Finding) -> tuple[bool, float]:

@@ -6,6 +6,7 @@ from datamodules.events.recording import Array, Size
 from datamodules.transforms import Resample, ToCountFrames, ToDirections
 from datamodules.transforms.directions import DIRECTIONS
 from datamodules.transforms.timeline import positions_of
+from kinespike.recognition.motion import ACTIVE_EVENTS
 
 TICK_US = 100_000
 CELL = 4  # pixels a side, on a sensor that is brought down to at most PIXELS
@@ -54,3 +55,7 @@ class FlowGrid:
 
 def moving_cells(flow: Array) -> Array:
     return np.asarray(flow[:, COUNT] >= MOVING_EVENTS)
+
+
+def active_ticks(flow: Array) -> Array:
+    return np.flatnonzero((flow[:, COUNT] * moving_cells(flow)).sum((1, 2)) >= ACTIVE_EVENTS)

@@ -5,9 +5,9 @@ with them. People who stay put share one layer, whose rates vary smoothly in spa
 """
 
 from collections.abc import Sequence
+from typing import Protocol
 
 import numpy as np
-from numba import njit
 
 from datamodules.events.recording import Array
 from kinespike.recognition.flow import FlowGrid
@@ -20,6 +20,9 @@ STANDING_ODDS = 0.35  # under 1: a stray event does a gesture more harm than a l
 LEAST_RATE = 0.08  # events of one polarity in a bin and a tick, anywhere within a passer's reach
 LEGS = 0.4  # of a passer's height; feet and shadows there stand still, or reach far
 
+Places = tuple[Array, Array, Array]  # each event's tick, row and column
+Shape = tuple[int, int, int]  # of the flow
+
 
 def shares_of_layers(
     events: Array, grid: FlowGrid, passers: Sequence[Passer], standing: Array
@@ -28,90 +31,86 @@ def shares_of_layers(
 
     ``standing`` says for each column, from 0 to 1, whether anybody stands there.
     """
-    times, rows, columns = grid.places(events)
-    cells = times.astype(np.int32), rows.astype(np.int32), columns.astype(np.int32)
+    places = times, rows, columns = grid.places(events)
+    cells = tuple(place.astype(np.intp) for place in places)
     shape = int(cells[0][-1]) + 1, grid.rows, grid.columns
-    polarity, row = (events["p"] > 0).astype(np.int32), (FINE * rows).astype(np.int32)
-    column = (FINE * columns).astype(np.int32)
+    polarity = (events["p"] > 0).astype(np.intp)
+    layers: list[_Layer] = [_Moving(passer, places, polarity, shape) for passer in passers]
 
     near = np.stack([passer.covers(shape)[cells] for passer in passers])
     is_doubtful = near.any(0)
-    layers, floors = [], []
-    for passer, own in zip(passers, near, strict=True):
-        offsets = columns - passer.column(times)
-        shifted = np.clip(FINE * (offsets + grid.columns), 0, 2 * FINE * grid.columns - 1)
-        seen = _ticks_seen(passer, shape)
-        layers.append((shifted.astype(np.int32), seen))
-        # What no layer explains goes to the nearest passer.
-        floors.append(LEAST_RATE * own + 1e-6 / (1 + abs(offsets)))
+    for passer in passers:
         is_low = rows > passer.bottom - LEGS * (passer.bottom - passer.top)
         is_doubtful |= is_low & passer.is_about(times)
     odds = STANDING_ODDS * np.where(is_doubtful, standing[cells[2]], standing.max())
+    layers.append(_Standing(odds, places, polarity, shape))
 
-    rates = np.vstack([near + 0.02, np.full(len(events), 0.05)]).astype(np.float32)
-    size = FINE * grid.rows, FINE * grid.columns
+    # What no layer explains goes to the nearest passer.
+    distances = np.stack([abs(columns - passer.column(times)) for passer in passers])
+    floors = np.vstack([LEAST_RATE * near + 1e-6 / (1 + distances), np.zeros(len(events))])
+    rates = np.vstack([near + 0.02, np.full(len(events), 0.05 * standing.any())])
     for _ in range(ROUNDS):
         shares = rates / rates.sum(0)
-        for at, (passer, (shifted, seen)) in enumerate(zip(passers, layers, strict=True)):
-            moving = _moving_rates(cells[0], polarity, row, shifted, shares[at], seen, size[0])
-            rates[at] = moving * passer.is_about(times) + floors[at]
-        if standing.any():
-            still = _standing_rates(cells[0], polarity, row, column, shares[-1], *size)
-            rates[-1] = odds * still
-        else:
-            rates[-1] = 0
+        rates = floors + [layer.rates(own) for layer, own in zip(layers, shares, strict=True)]
     return np.asarray(rates / rates.sum(0))
 
 
-def _ticks_seen(passer: Passer, shape: tuple[int, int, int]) -> Array:
-    """``[blocks, bins]``: for how long each column of the passer's layer was in the picture."""
-    ticks, width = np.arange(shape[0]) + 0.5, shape[2]
-    columns = (np.arange(2 * FINE * width) + 0.5) / FINE - width + passer.column(ticks)[:, None]
-    is_seen = (columns > 0) & (columns < width) & passer.is_about(ticks)[:, None]
-    return np.add.reduceat(is_seen.astype(np.float32), np.arange(0, len(ticks), BLOCK))
+class _Layer(Protocol):
+    def rates(self, shares: Array) -> Array:
+        """The rate at each event, of a layer that is fitted to these shares of the events."""
 
 
-@njit(cache=True)
-def _moving_rates(
-    tick: Array, polarity: Array, row: Array, column: Array, shares: Array, seen: Array, height: int
-) -> Array:
-    blocks, width = seen.shape
-    counts = np.zeros((blocks, 2, height, width), np.float32)
-    for i in range(len(tick)):
-        counts[tick[i] // BLOCK, polarity[i], row[i], column[i]] += shares[i]
-    counts = _blurred(_blurred(counts, width, 0.27), 1, 0.1)
-    total, always = counts.sum(0), seen.sum(0)
-    rates = np.empty(len(tick), np.float32)
-    for i in range(len(tick)):
-        block, p, y, x = tick[i] // BLOCK, polarity[i], row[i], column[i]
-        rates[i] = (total[p, y, x] - counts[block, p, y, x]) / max(3, always[x] - seen[block, x])
-    return np.maximum(rates, 0)
+class _Moving:
+    """Bins of ``[blocks, polarities, rows, columns from the passer]``."""
+
+    def __init__(self, passer: Passer, places: Places, polarity: Array, shape: Shape) -> None:
+        (times, rows, columns), (ticks, height, width) = places, shape
+        middles, bins = np.arange(ticks) + 0.5, 2 * FINE * width
+        on_sensor = (np.arange(bins) + 0.5) / FINE - width + passer.column(middles)[:, None]
+        is_seen = (on_sensor > 0) & (on_sensor < width) & passer.is_about(middles)[:, None]
+        seen = np.add.reduceat(is_seen.astype(np.float32), np.arange(0, ticks, BLOCK))
+        self._other_ticks = np.maximum(seen.sum(0) - seen, 3)[:, None, None]
+        self._is_about = passer.is_about(times)
+        self._shape = len(seen), 2, FINE * height, bins
+        shifted = np.clip(FINE * (columns - passer.column(times) + width), 0, bins - 1)
+        self._bins = _bins(self._shape, times / BLOCK, polarity, FINE * rows, shifted)
+
+    def rates(self, shares: Array) -> Array:
+        counts = _blurred(_blurred(_counts(self._bins, shares, self._shape), -2, 0.27), -1, 0.1)
+        rates = np.maximum(counts.sum(0) - counts, 0) / self._other_ticks
+        return np.asarray(rates.take(self._bins) * self._is_about)
 
 
-@njit(cache=True)
-def _standing_rates(
-    tick: Array, polarity: Array, row: Array, column: Array, shares: Array, height: int, width: int
-) -> Array:
-    counts = np.zeros((tick[-1] + 1, 2, height, width), np.float32)
-    for i in range(len(tick)):
-        counts[tick[i], polarity[i], row[i], column[i]] += shares[i]
-    usual = counts.sum(0).sum(0) / np.float32(2 * len(counts))
-    for _ in range(8):
-        usual = _blurred(_blurred(usual, width, 1 / 3), 1, 1 / 3)
-    counts = _blurred(_blurred(_blurred(counts, 2 * height * width, 0.3), width, 0.3), 1, 0.3)
-    rates = np.empty(len(tick), np.float32)
-    for i in range(len(tick)):
-        rates[i] = counts[tick[i], polarity[i], row[i], column[i]] + usual[row[i], column[i]]
-    return rates
+class _Standing:
+    """Bins of ``[ticks, polarities, rows, columns]``."""
+
+    def __init__(self, odds: Array, places: Places, polarity: Array, shape: Shape) -> None:
+        (times, rows, columns), (ticks, height, width) = places, shape
+        self._odds, self._shape = odds, (ticks, 2, FINE * height, FINE * width)
+        self._bins = _bins(self._shape, times, polarity, FINE * rows, FINE * columns)
+
+    def rates(self, shares: Array) -> Array:
+        counts = _counts(self._bins, shares, self._shape)
+        usual = counts.mean((0, 1))
+        for axis in (0, 1) * 8:
+            usual = _blurred(usual, axis, 1 / 3)
+        for axis in (0, 2, 3):
+            counts = _blurred(counts, axis, 0.3)
+        return np.asarray((counts + usual).take(self._bins) * self._odds)
 
 
-@njit(cache=True)
-def _blurred(values: Array, stride: int, share: float) -> Array:
-    """Along the axis of this stride. A row's ends touch the next row's, which does no harm."""
-    flat, side = values.ravel(), np.float32(share)
-    blurred = (np.float32(1) - np.float32(2) * side) * flat
-    for at in range(np.uint64(max(0, len(flat) - stride))):
-        blurred[at] += side * flat[at + np.uint64(stride)]
-    for at in range(np.uint64(max(0, len(flat) - stride))):
-        blurred[at + np.uint64(stride)] += side * flat[at]
+def _bins(shape: tuple[int, ...], *places: Array) -> Array:
+    return np.asarray(np.ravel_multi_index([place.astype(np.intp) for place in places], shape))
+
+
+def _counts(bins: Array, shares: Array, shape: tuple[int, ...]) -> Array:
+    return np.bincount(bins, shares, np.prod(shape)).astype(np.float32).reshape(shape)
+
+
+def _blurred(values: Array, axis: int, share: float) -> Array:
+    """With this share given to each side. A row's end touches the next row, which does no harm."""
+    stride = values.strides[axis] // values.itemsize
+    sides, blurred = share * values.ravel(), (1 - 2 * share) * values.ravel()
+    blurred[stride:] += sides[:-stride]
+    blurred[:-stride] += sides[stride:]
     return blurred.reshape(values.shape)

@@ -48,38 +48,40 @@ def shares_of_neighbours(
     # What lasts is a body's, and what passes may be the neighbour's arm.
     usual = np.sqrt(counts[1:-1]).mean(0) ** 2
     anchors = (ties * np.minimum(counts, usual)).reshape(len(standers), -1)
-    around = (np.indices((3, 3, 3)).reshape(3, -1).T - 1) @ (shape[1] * shape[2], shape[2], 1)
-    return np.asarray(_spread(counts.ravel(), anchors, around[around != 0]).take(cells, 1))
+    return np.asarray(_spread(counts, anchors).take(cells, 1))
+
+
+def _spread(counts: Array, anchors: Array) -> Array:
+    """Each cell with events is linked to those that touch it, as firmly as the sparser is dense."""
+    around = (np.indices((3, 3, 3)).reshape(3, -1).T - 1) @ counts.strides // counts.itemsize
+    counts, cells = counts.ravel(), np.flatnonzero(counts)
+    links = cells[:, None] + around[around != 0]
+    weights = np.minimum(counts[cells, None], counts[links])
+    totals = weights.sum(1) + anchors[:, cells].sum(0) + np.float32(1e-9)
+    is_link = weights > 0
+    ends = np.append(0, is_link.sum(1).cumsum())
+    links, weights = links[is_link].astype(np.uint32), weights[is_link]
+    shares = np.zeros_like(anchors)
+    for own, anchor in zip(shares, anchors, strict=True):
+        _relax(own, anchor, cells, ends, links, weights, totals)
+    return np.asarray(shares / np.maximum(shares.sum(0), 1e-6))
 
 
 @njit(cache=True, fastmath=True)
-def _spread(counts: Array, anchors: Array, around: Array) -> Array:
-    """Each cell becomes the weighted mean of its anchors and the cells around (Gauss-Seidel)."""
-    cells = np.flatnonzero(counts)
-    links, weights = (
-        np.empty(len(cells) * len(around), np.uint32),
-        np.empty(len(cells) * len(around), np.float32),
-    )
-    ends, totals = np.zeros(len(cells) + 1, np.uint32), np.zeros(len(cells), np.float32)
-    at = 0
-    for i, cell in enumerate(cells):
-        for step in around:
-            if counts[cell + step]:
-                links[at], weights[at] = cell + step, min(counts[cell], counts[cell + step])
-                totals[i] += weights[at]
-                at += 1
-        ends[i + 1] = at
-        for anchor in anchors[:, cell]:
-            totals[i] += anchor
-
-    shares = np.zeros_like(anchors)
-    for own, anchor in zip(shares, anchors):  # noqa: B905 - Numba has no strict zip
-        for sweep in range(SWEEPS):
-            for i in range(len(cells)) if sweep % 2 else range(len(cells) - 1, -1, -1):
-                total = anchor[cells[i]]
-                for link in range(ends[i], ends[i + 1]):
-                    total += weights[link] * own[links[link]]
-                own[cells[i]] = total / max(totals[i], 1e-9)
-    for cell in cells:
-        shares[:, cell] /= max(shares[:, cell].sum(), 1e-6)
-    return shares
+def _relax(
+    shares: Array,
+    anchors: Array,
+    cells: Array,
+    ends: Array,
+    links: Array,
+    weights: Array,
+    totals: Array,
+) -> None:
+    """Each cell becomes the weighted mean of its anchor and its links (Gauss-Seidel)."""
+    for sweep in range(SWEEPS):
+        for at in range(len(cells)):
+            i = at if sweep % 2 else len(cells) - 1 - at
+            total = anchors[cells[i]]
+            for link in range(np.uint64(ends[i]), np.uint64(ends[i + 1])):
+                total += weights[link] * shares[links[link]]
+            shares[cells[i]] = total / totals[i]

@@ -38,6 +38,12 @@ class Passer(NamedTuple):
     def column(self, ticks: Array | float) -> Array:
         return np.asarray(self.origin + self.speed * ticks)
 
+    def since(self, tick: int) -> "Passer":
+        """On a clock that starts at this tick."""
+        return self._replace(
+            origin=float(self.column(tick)), start=self.start - tick, end=self.end - tick
+        )
+
     def is_about(self, ticks: Array) -> Array:
         early = self.reach / abs(self.speed)  # a foot shows before the trunk does
         return np.asarray((ticks > self.start - early) & (ticks < self.end + early))
@@ -153,11 +159,10 @@ def _best_run(values: Array) -> tuple[int, int]:
     return run
 
 
-@njit(cache=True)
 def _fitted_line(columns: Array, evidence: Array, start: int) -> tuple[float, float]:
     """Least squares, in which someone half out of the picture counts for little."""
     ticks, weights = start + 0.5 + np.arange(len(columns)), np.maximum(evidence, 1e-6) ** 2
     weights /= weights.sum()
     tick, column = (weights * ticks).sum(), (weights * columns).sum()
     speed = (weights * (ticks - tick) * columns).sum() / (weights * (ticks - tick) ** 2).sum()
-    return column - speed * tick, speed
+    return float(column - speed * tick), float(speed)

@@ -1,9 +1,9 @@
 """The people in a few seconds of motion, and the share of it that is each one's."""
 
+from collections.abc import Sequence
 from itertools import pairwise
 
 import numpy as np
-from numba import njit
 
 from datamodules.events.recording import Array
 from kinespike.recognition.flow import FlowGrid, moving_cells
@@ -24,25 +24,28 @@ Person = Stander | Passer
 class Scene:
     """Who is in ``flow``: first those who cross the picture, then those who stand side by side."""
 
-    def __init__(self, flow: Array, grid: FlowGrid) -> None:
-        self._flow, self._grid = flow, grid
+    def __init__(self, flow: Array, grid: FlowGrid, passers: Sequence[Passer] = ()) -> None:
+        """``passers`` that were found in a longer flow save looking for them in this one."""
+        self._flow, self.grid = flow, grid
         moving = moving_cells(flow)
-        self.passers = find_passers(flow)
-        self._crossed = np.zeros_like(moving)
+        self.passers = list(passers) or find_passers(flow)
+        self.crossed = np.zeros_like(moving)
         for passer in self.passers:
-            self._crossed |= passer.covers(moving.shape)
-        self._profile = _heights(moving, self._crossed)
+            self.crossed |= passer.covers(moving.shape)
+        self._profile = _heights(moving, self.crossed)
         self.standers = _standers(self._profile)
         self.people: list[Person] = [*self.passers, *self.standers]
 
-    def flow_of(self, person: Person) -> Array:
+    def flow_of(self, stander: Stander) -> Array:
         """Roughly, and quickly."""
-        if isinstance(person, Passer):
-            return np.asarray(self._flow * person.covers(self._crossed.shape)[:, None])
-        own = self._flow[..., person.place.start : person.place.stop]
-        if not self.passers:
-            return own
-        return np.asarray(own * ~self._crossed[:, None, :, person.place.start : person.place.stop])
+        place = slice(stander.place.start, stander.place.stop)
+        own = self._flow[..., place]
+        return np.asarray(own * ~self.crossed[:, None, :, place]) if self.passers else own
+
+    def hidden_ticks(self, stander: Stander | None) -> Array:
+        """When somebody crosses the trunk, or with None, any of the picture."""
+        trunk = slice(stander.trunk.start, stander.trunk.stop) if stander else slice(None)
+        return np.flatnonzero(self.crossed[..., trunk].any((1, 2)))
 
     def shares(self, events: Array) -> Array:
         """``[people, events]``: how likely each event is each one's. Time 0 is the flow's start."""
@@ -52,11 +55,11 @@ class Scene:
             is_taken = np.zeros_like(self._profile)
             if self.standers:
                 is_taken = np.minimum(self._profile / (SURELY_STANDING * self._profile.max()), 1)
-            layers = shares_of_layers(events, self._grid, self.passers, is_taken**2)
+            layers = shares_of_layers(events, self.grid, self.passers, is_taken**2)
             shares[: len(self.passers)], standing = layers[:-1], layers[-1]
         if self.standers and len(events):
             shares[len(self.passers) :] = standing * shares_of_neighbours(
-                events, standing > 0.5, self._grid, self.standers, keep_strays=not self.passers
+                events, standing > 0.5, self.grid, self.standers, keep_strays=not self.passers
             )
         return shares
 
@@ -79,27 +82,15 @@ def _standers(profile: Array) -> list[Stander]:
     return standers
 
 
-@njit(cache=True)
 def _heights(moving: Array, crossed: Array) -> Array:
     """For each column, the rows from its top moving cell to its bottom one, summed over the ticks.
 
     A trunk is tall even if only its outline shows, and an arm is not.
     """
     ticks, rows, width = moving.shape
-    sums, seen = np.zeros(width), np.zeros(width)
-    for tick in range(ticks):
-        for column in range(width):
-            top, bottom, is_seen = rows, 0, True
-            for row in range(rows):
-                if crossed[tick, row, column]:
-                    is_seen = False
-                elif moving[tick, row, column]:
-                    top, bottom = min(top, row), row + 1
-            seen[column] += is_seen
-            sums[column] += is_seen * max(0, bottom - top)
-    sums *= ticks / np.maximum(seen, ticks / 2)
-    profile = np.zeros(width)
-    for column in range(width):
-        weights = np.exp(-(((np.arange(width) - column) / SMOOTHING) ** 2) / 2)
-        profile[column] = (weights * sums).sum() / weights.sum()
-    return profile
+    numbers = np.arange(1, rows + 1, dtype=np.int16)[:, None]
+    heights = (moving * numbers).max(1) + (moving * numbers[::-1]).max(1) - rows
+    is_seen = ~crossed.any(1)
+    sums = (np.maximum(heights, 0) * is_seen).sum(0) * ticks / np.maximum(is_seen.sum(0), ticks / 2)
+    weights = np.exp(-(((np.arange(width) - np.arange(width)[:, None]) / SMOOTHING) ** 2) / 2)
+    return np.asarray(weights @ sums / weights.sum(1))

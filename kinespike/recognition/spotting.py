@@ -35,22 +35,22 @@ class Span(NamedTuple):
 
 def describe(flow: Array) -> Array:
     """``[ticks, FEATURES]``. A row's squared length is its weight: from 0 at rest to nearly 1."""
-    pooled, motion = _pool(flow)
-    return _weighted(pooled, motion)
+    pooled, motion = np.zeros((len(flow), HEADINGS, GRID, GRID), np.float32), np.zeros(len(flow))
+    _pool(np.ascontiguousarray(flow), pooled, motion)
+    # Flicker goes every way at once, so each place loses its mean over the headings.
+    roots = np.sqrt(pooled)
+    centred = (roots - roots.mean(1, keepdims=True)).reshape(-1, FEATURES)
+    weights = motion / (motion + HALF_WEIGHT * motion.max() + FAINT)
+    scales = np.sqrt(weights / (weights_of(centred) + 1e-9))
+    return np.asarray(centred * scales[:, None], np.float32)
 
 
 def template_of(flow: Array) -> Array:
     """An example without the rest before and after it."""
     described = describe(flow)
-    start, end = busy_span(flow)
-    return np.asarray(described[start:end], np.float16)
-
-
-def busy_span(flow: Array) -> Span:
-    pooled, motion = _pool(flow)
-    so_far = np.cumsum(motion * weights_of(_weighted(pooled, motion)))
-    first, last = np.searchsorted(so_far, so_far[-1] * np.array([TRIMMED, 1 - TRIMMED])).tolist()
-    return Span(first, last + 1)
+    so_far = np.cumsum(motion_of(flow) * weights_of(described))
+    first, last = np.searchsorted(so_far, so_far[-1] * np.array([TRIMMED, 1 - TRIMMED]))
+    return described[first : last + 1].astype(np.float16)
 
 
 def motion_of(flow: Array) -> Array:
@@ -135,23 +135,9 @@ def warp(gains: Array, ends: Array) -> tuple[Array, Array, Array, Array]:
 
 
 @njit(cache=True)
-def _weighted(pooled: Array, motion: Array) -> Array:
-    """Flicker goes every way at once, so each place loses its mean over the headings."""
-    described = np.zeros((len(pooled), FEATURES), np.float32)
-    half = HALF_WEIGHT * motion.max() + FAINT
-    for tick in np.flatnonzero(motion):
-        roots = np.sqrt(pooled[tick])
-        centred = (roots - roots.sum(0) / HEADINGS).ravel()
-        weight = motion[tick] / (motion[tick] + half)
-        described[tick] = centred * np.sqrt(weight / ((centred**2).sum() + 1e-9))
-    return described
-
-
-@njit(cache=True)
-def _pool(flow: Array) -> tuple[Array, Array]:
+def _pool(flow: Array, pooled: Array, motion: Array) -> None:
     """For each tick, the motion right, left, down and up at each point of the grid, and in all."""
     ticks, _, height, width = flow.shape
-    pooled, motion = np.zeros((ticks, HEADINGS, GRID, GRID), np.float32), np.zeros(ticks)
     cells = np.empty((height * width, 2), np.int64)
     for tick in range(ticks):
         n, total, x_sum, y_sum, squares = 0, 0.0, 0.0, 0.0, 0.0
@@ -178,7 +164,6 @@ def _pool(flow: Array) -> tuple[Array, Array]:
                     share = (lower if dy else 1 - lower) * (further if dx else 1 - further)
                     pooled[tick, int(right < 0), row + dy, column + dx] += share * abs(right)
                     pooled[tick, 2 + int(down < 0), row + dy, column + dx] += share * abs(down)
-    return pooled, motion
 
 
 @njit(cache=True, forceinline=True)

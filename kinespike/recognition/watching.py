@@ -6,30 +6,48 @@ the spotter finds a gesture in it, or else when it pauses.
 """
 
 import math
-from collections import deque
 from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
-from datamodules.events.recording import Array, Size, join
+from datamodules.events.recording import Array, Size
+from kinespike.recognition.backlog import Backlog
 from kinespike.recognition.crowd import Crowd, Finding
 from kinespike.recognition.detection import Detection, Judge
-from kinespike.recognition.flow import COUNT, TICK_US, FlowGrid, moving_cells
-from kinespike.recognition.motion import ACTIVE_EVENTS, SHORTEST_SHARE
+from kinespike.recognition.flow import TICK_US, FlowGrid, active_ticks
+from kinespike.recognition.motion import SHORTEST_SHARE
 from kinespike.recognition.neighbours import Stander
+from kinespike.recognition.passers import Passer
 from kinespike.recognition.people import Person, Scene
 from kinespike.recognition.spotting import Span, Spotter, describe
 
 SLOWEST = 2  # times an example's length
-SHORTEST_WINDOW = 50  # ticks
+SHORTEST_BACKLOG = 50  # ticks
 LONGEST_HOLD = 1.5  # times the examples' longest; a hold within a gesture is no pause
+LONGEST_TAIL = 0.5  # of the typical example; so much motion may trail a gesture that was named
 LEAD_IN, LEAD_OUT = 3, 1  # ticks around a match, for what trimming took off its template
-GONE = 3  # ticks after which a passer has left
+MOST_AT_ONCE = 16  # motions explained in one tick
 SAME_TICKS, SAME_PLACE = 3, 0.1  # for a match to be one that was judged; widths of the picture
 
 
+class _Match(NamedTuple):
+    """``place`` is a share of the picture's width, or -1 for all of it."""
+
+    start_us: int
+    end_us: int
+    place: float
+
+    def is_like(self, other: "_Match") -> bool:
+        moved_us = abs(self.start_us - other.start_us) + abs(self.end_us - other.end_us)
+        return moved_us <= SAME_TICKS * TICK_US and abs(self.place - other.place) <= SAME_PLACE
+
+
 class Watcher:
-    """Without templates, as for walkers, only pauses and the edges of the picture end a motion."""
+    """Without templates, as for walkers, only pauses and the edges of the picture end a motion.
+
+    Wherever a person is None, it is the whole picture.
+    """
 
     def __init__(
         self,
@@ -41,173 +59,147 @@ class Watcher:
     ) -> None:
         self._judge, self._grid = judge, FlowGrid(sensor_size)
         self._spotter = Spotter(templates) if templates else None
-        typical = math.ceil(typical_span_us / TICK_US)
-        longest = self._spotter.longest if self._spotter else typical
+        self._typical = math.ceil(typical_span_us / TICK_US)
+        longest = self._spotter.longest if self._spotter else self._typical
         hold = self._spotter.longest_hold if self._spotter else 0
         self._pause = math.ceil(max(pause_us / TICK_US, LONGEST_HOLD * hold))
-        self._shortest = SHORTEST_SHARE * typical
-        self._window = max(SHORTEST_WINDOW, SLOWEST * longest + LEAD_IN) + self._pause
-        # The window: each tick's events and flow, and the flow that is still unexplained.
-        self._ticks: deque[tuple[Array, Array]] = deque()
-        self._open = np.zeros((0, 3, self._grid.rows, self._grid.columns), np.float32)
-        self._start_us = 0
-        self._refused: list[tuple[int, int, float | None]] = []  # start and end in us, column
+        ticks = max(SHORTEST_BACKLOG, SLOWEST * longest + LEAD_IN) + self._pause
+        self._backlog = Backlog(self._grid, ticks)
+        self._judged: list[_Match] = []
+        self._spotted_until_us: int | None = None
 
     @property
     def is_idle(self) -> bool:
-        return not self._ticks
+        return not self._backlog
 
     def step(self, events: Array, clean: Array, start_us: int) -> list[Detection]:
-        flow = self._grid.tick(clean)
-        self._ticks.append((clean, flow))
-        self._open = np.concatenate([self._open, flow[None]])
-        self._start_us = start_us - (len(self._ticks) - 1) * TICK_US
-        self._forget()
+        self._backlog.add(clean, start_us)
+        self._judged = [each for each in self._judged if each.end_us > self._backlog.start_us]
         return self._look(is_over=False)
 
     def flush(self) -> list[Detection]:
         detections = self._look(is_over=True)
-        self._open[:] = 0
-        self._forget()
+        self._backlog.forget(len(self._backlog))
+        self._judged, self._spotted_until_us = [], None
         return detections
 
-    def _forget(self) -> None:
-        """Drop the ticks that are too old, and those before the first unexplained motion."""
-        active = np.flatnonzero(_is_active(self._open))
-        active = active[active >= len(self._open) - self._window]
-        gone = len(self._open)
-        if len(active):
-            gone = max(0, int(active[0]), len(self._open) - self._window)
-        for _ in range(gone):
-            self._ticks.popleft()
-        self._open = self._open[gone:]
-        self._start_us += gone * TICK_US
-        self._refused = [each for each in self._refused if each[1] > self._start_us]
-
     def _look(self, is_over: bool) -> list[Detection]:
-        detections = []
-        while self._ticks and (detection := next(self._detections(is_over), None)):
-            detections.append(detection)
-            self._forget()
+        detections: list[Detection] = []
+        for _ in range(MOST_AT_ONCE):
+            explained = next(self._explanations(is_over), None) if self._backlog else None
+            if explained is None:
+                break
+            detections += explained
+            self._backlog.trim()
         return sorted(detections, key=lambda detection: detection.end_us)
 
-    def _detections(self, is_over: bool) -> Iterator[Detection]:
-        """Each one changes the scene, so only the first is good."""
-        scene = Scene(self._open, self._grid)
-        flows: dict[Person | None, Array] = {}
-        if len(scene.people) > 1:
-            flows = {person: scene.flow_of(person) for person in scene.standers}
+    def _explanations(self, is_over: bool) -> Iterator[list[Detection]]:
+        """Each takes motion out of the backlog, so only the first is good."""
+        backlog = self._backlog
+        scene = Scene(backlog.flow, self._grid)
+        whole: dict[Stander | None, Array] = {None: backlog.flow}
+        apart = {each: scene.flow_of(each) for each in scene.standers if len(scene.people) > 1}
 
         if self._spotter:
-            for person, flow in (flows | {None: self._open}).items():
-                for span, _ in sorted(self._spotter.matches(describe(flow), is_over)):
-                    yield from self._spotted(person, span)
+            for stander, flow in (apart | whole).items():
+                for match, _ in sorted(self._spotter.matches(describe(flow), is_over)):
+                    if detection := self._spotted(scene, stander, match):
+                        yield [detection]
 
         for passer in scene.passers:
-            if is_over or passer.end + GONE <= len(self._open):
-                about = np.flatnonzero(passer.is_about(np.arange(len(self._open)) + 0.5))
-                yield from self._ended(passer, Span(int(about[0]), int(about[-1]) + 1))
-        for person, flow in (flows or ({} if scene.passers else {None: self._open})).items():
-            if stretch := self._paused(flow, is_over):
-                yield from self._ended(person, stretch)
+            about = np.flatnonzero(passer.is_about(np.arange(len(backlog)) + 0.5))
+            if is_over or self._has_gone(passer) or self._is_full(passer.start):
+                yield self._ended(scene, passer, Span(int(about[0]), int(about[-1]) + 1))
+        for stander, flow in (apart if apart or scene.passers else whole).items():
+            if stretch := self._paused(flow, scene.hidden_ticks(stander), is_over):
+                yield self._ended(scene, stander, stretch)
 
-    def _spotted(self, person: Person | None, match: Span) -> Iterator[Detection]:
-        start_us, end_us = (self._start_us + tick * TICK_US for tick in match)
-        column = None if person is None else float(person.column(match.end))
-        if any(
-            abs(start_us - start) + abs(end_us - end) <= SAME_TICKS * TICK_US
-            and (column is None) == (other is None)
-            and abs((column or 0) - (other or 0)) <= SAME_PLACE * self._grid.columns
-            for start, end, other in self._refused
-        ):
-            return
-        span = Span(max(0, match.start - LEAD_IN), min(len(self._open), match.end + LEAD_OUT))
-        events, finding = self._find(person, span, must_name=True)
-        if finding is None or finding.detection.label is None:
-            self._refused.append((start_us, end_us, column))
-            return
-        self._explain(finding, events, Span(span.start, match.end))
-        self._erase(person or finding.person, match.end)
-        yield self._timed(finding, span)
+    def _has_gone(self, passer: Passer) -> bool:
+        """Out of the picture, or else out of sight for a pause."""
+        now, half = len(self._backlog), self._grid.columns / 2
+        is_out = abs(passer.column(now - 1) - half) > half + passer.reach / 2
+        return now > passer.end and bool(is_out or now >= passer.end + self._pause)
 
-    def _paused(self, flow: Array, is_over: bool) -> Span | None:
-        """The first stretch of motion, if it has ended, or else could not be kept any longer."""
-        active = np.flatnonzero(_is_active(flow))
-        if not len(active):
+    def _is_full(self, start: int) -> bool:
+        """Whether motion since this tick must be judged now, or be forgotten unnamed."""
+        return not self._spotter and len(self._backlog) - start >= self._backlog.longest
+
+    def _paused(self, flow: Array, hidden: Array, is_over: bool) -> Span | None:
+        """The first stretch of motion, if it has ended. It may go on behind a passer."""
+        seen = active_ticks(flow)
+        if not len(seen):
             return None
-        gaps = np.diff(active, append=len(flow)) - 1
-        if len(pauses := np.flatnonzero(gaps >= self._pause)):
-            return Span(int(active[0]), int(active[pauses[0]]) + 1)
-        is_full = not self._spotter and len(flow) - active[0] >= self._window
-        return Span(int(active[0]), int(active[-1]) + 1) if is_over or is_full else None
+        active = np.union1d(seen, hidden[hidden > seen[0]]).tolist()
+        if len(pauses := np.flatnonzero(np.diff(active, append=len(flow)) > self._pause)):
+            return Span(active[0], active[pauses[0]] + 1)
+        return Span(active[0], active[-1] + 1) if is_over or self._is_full(active[0]) else None
 
-    def _ended(self, person: Person | None, span: Span) -> Iterator[Detection]:
+    def _spotted(self, scene: Scene, stander: Stander | None, match: Span) -> Detection | None:
+        backlog = self._backlog
+        place = -1 if stander is None else float(stander.column(0)) / self._grid.columns
+        timed = _Match(backlog.time_of(match.start), backlog.time_of(match.end), place)
+        if any(timed.is_like(other) for other in self._judged):
+            return None
+        span = Span(max(0, match.start - LEAD_IN), min(len(backlog), match.end + LEAD_OUT))
+        crowd = self._crowd(scene, span)
+        # In company, each person has a search of their own.
+        is_doubtful = stander is None and len(scene.people) > 1
         finding = None
-        if span.end - span.start >= self._shortest:
-            events, finding = self._find(person, span, must_name=False)
-            if finding is not None:
-                self._explain(finding, events, span)
-        self._erase(person, span.end)
-        if finding is not None and finding.detection.score > -1:
-            yield self._timed(finding, span)
+        if crowd and not (is_doubtful and crowd.whole.detection.label is None):
+            finding = self._finding(crowd, stander, span)
+        self._judged.append(timed)
+        if crowd is None or finding is None or finding.detection.label is None:
+            return None
+        backlog.keep(Span(span.start, match.end), crowd.is_of_others(finding.person))
+        # What came before must not join with what follows, to make up a gesture.
+        if not isinstance(finding.person, Passer):
+            self._erase(scene, stander or finding.person, span.start)
+        self._spotted_until_us = timed.end_us
+        return self._timed(finding, span)
 
-    def _find(
-        self, person: Person | None, span: Span, must_name: bool
-    ) -> tuple[Array, Finding | None]:
-        """The events of a span, and what they say of this person, or of anybody."""
-        parts, flows = zip(*list(self._ticks)[span.start : span.end], strict=True)
-        events = join(list(parts))
-        if not len(events):
-            return events, None
-        events["t"] -= self._start_us + span.start * TICK_US
-        crowd = Crowd(events, np.stack(flows), self._grid, self._judge)
-        people = crowd.scene.people
-        if len(people) < 2:
-            return events, crowd.whole
-        if person is None:
-            if must_name and crowd.whole.detection.label is None:
-                return events, None
-            findings = crowd.findings()
-        else:
-            ends = np.array([0, span.end - span.start])
-            path = person.column(span.start + ends)
-            same = min(people, key=lambda other: abs(other.column(ends) - path).sum())
-            findings = [part] if (part := crowd.part(same)) else []
-            if crowd.whole.detection.label is not None and crowd.findings()[0].person is None:
-                findings.insert(0, crowd.whole)
-        return events, next((each for each in findings if self._is_new(each, events, span)), None)
+    def _ended(self, scene: Scene, person: Person | None, span: Span) -> list[Detection]:
+        until_us, start_us = self._spotted_until_us, self._backlog.time_of(span.start)
+        is_tail = until_us is not None and abs(start_us - until_us) <= SAME_TICKS * TICK_US
+        shortest = (LONGEST_TAIL if is_tail else SHORTEST_SHARE) * self._typical
+        crowd = self._crowd(scene, span) if span.end - span.start >= shortest else None
+        finding = self._finding(crowd, person, span) if crowd else None
+        if crowd is None or finding is None:
+            self._erase(scene, person, span.end)
+            return []
+        self._backlog.keep(span, crowd.is_of_others(finding.person))
+        if isinstance(person, Stander) or crowd.is_of_others(finding.person).all():
+            self._erase(scene, person, span.end)
+        detection = self._timed(finding, span)
+        is_brief = detection.end_us - detection.start_us < (shortest - 2) * TICK_US
+        return [] if is_brief or detection.score == -1 else [detection]
 
-    def _is_new(self, finding: Finding, events: Array, span: Span) -> bool:
-        """Whether most of its events are unexplained."""
-        ticks, rows, columns = (
-            place.astype(int) for place in self._grid.places(events[finding.is_own])
-        )
-        return bool((self._open[span.start + ticks, COUNT, rows, columns] > 0).mean() > 0.5)
+    def _crowd(self, scene: Scene, span: Span) -> Crowd | None:
+        events, ticks = self._backlog.events(span), np.arange(*span) + 0.5
+        passers = [each.since(span.start) for each in scene.passers if each.is_about(ticks).any()]
+        flow = self._backlog.flow[span.start : span.end].copy()
+        return Crowd(events, Scene(flow, self._grid, passers), self._judge) if len(events) else None
 
-    def _explain(self, finding: Finding, events: Array, span: Span) -> None:
-        """Take the cells that are mostly the finding's out of the unexplained flow."""
-        part = self._open[span.start : span.end]
-        ticks, rows, columns = (place.astype(int) for place in self._grid.places(events))
-        size = self._grid.rows * self._grid.columns
-        cells = ticks * size + rows * self._grid.columns + columns
-        votes = np.bincount(cells, finding.is_own - 0.5, len(part) * size)[: len(part) * size]
-        part *= (votes < 0).reshape(len(part), 1, *part.shape[2:])
+    def _finding(self, crowd: Crowd, person: Person | None, span: Span) -> Finding | None:
+        """What the crowd of a span says of this person, or of its best one."""
+        if person is None or len(crowd.scene.people) < 2:
+            return crowd.findings()[0]
+        if crowd.whole.detection.label is not None and crowd.findings()[0].person is None:
+            return crowd.whole
+        ends = np.array([0, span.end - span.start])
+        path = person.column(span.start + ends)
+        return crowd.part(min(crowd.scene.people, key=lambda it: abs(it.column(ends) - path).sum()))
 
-    def _erase(self, person: Person | None, end: int) -> None:
-        """All that a person did up to this tick is over."""
-        if person is None:
-            self._open[:end] = 0
-        elif isinstance(person, Stander):
-            self._open[:end, ..., person.place.start : person.place.stop] = 0
-        else:
-            self._open[:end] *= ~person.carries(self._open[:end])[:, None]
+    def _erase(self, scene: Scene, person: Person | None, end: int) -> None:
+        """Drop all that a person did before this tick."""
+        cells = np.ones_like(scene.crossed[:end])
+        if isinstance(person, Passer):
+            cells = person.covers(cells.shape)
+        elif person is not None:
+            cells &= ~scene.crossed[:end] & np.isin(np.arange(self._grid.columns), person.place)
+        self._backlog.erase(cells)
 
     def _timed(self, finding: Finding, span: Span) -> Detection:
-        detection, start_us = finding.detection, self._start_us + span.start * TICK_US
+        detection, start_us = finding.detection, self._backlog.time_of(span.start)
         return detection._replace(
             start_us=start_us + detection.start_us, end_us=start_us + detection.end_us
         )
-
-
-def _is_active(flow: Array) -> Array:
-    return np.asarray((flow[:, COUNT] * moving_cells(flow)).sum((1, 2)) >= ACTIVE_EVENTS)
