@@ -85,18 +85,24 @@ class Spotter:
         """
         gains = described @ self._steps.T
         gains -= CHANCE / 2 * (weights_of(described)[:, None] + self._weights)
-        whole, starts, open_gains, open_starts = warp(gains, self._ends)
-        ends = np.arange(1, len(whole) + 1)
-        found = []
-        while whole.max() > 0:
+        found, parts = [], [Span(0, len(gains))]
+        # A good match hides what follows it, by stretching over that too. So each side of it is
+        # searched again.
+        while parts:
+            first, end = parts.pop()
+            whole, starts, open_gains, open_starts = warp(gains[first:end], self._ends)
             last = int(whole.argmax())
-            span, gain = Span(int(starts[last]), last + 1), float(whole[last])
-            whole[(ends > span.start + SHARED_TICKS) & (starts < span.end - SHARED_TICKS)] = _NEVER
-            whole[last] = _NEVER
-            rivals = open_gains[open_starts < span.end - SHARED_TICKS]
-            if is_over or (span.end < len(whole) and not (rivals > gain).any()):
+            if whole[last] <= 0:
+                continue
+            span, gain = Span(first + int(starts[last]), first + last + 1), float(whole[last])
+            shared = min(SHARED_TICKS, (span.end - span.start) // 3)
+            sides = Span(first, span.start + shared), Span(span.end - shared, end)
+            parts += [side for side in sides if side.end - side.start > shared]
+            rivals = open_gains[first + open_starts < span.end - shared]
+            is_open = end == len(gains) and (span.end == end or (rivals > gain).any())
+            if is_over or not is_open:
                 found.append((span, gain))
-        return found
+        return sorted(found, key=lambda match: -match[1])
 
 
 @njit(cache=True)
