@@ -1,4 +1,4 @@
-"""Random changes to a training batch of walks, on whichever device it is."""
+"""Random changes to a training batch, on whichever device it is."""
 
 from dataclasses import dataclass
 

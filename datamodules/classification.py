@@ -20,6 +20,7 @@ class ClassificationDataModule(EventDataModule, ABC):
     """The share of people, or else of each class, to test on if nothing else chooses the test."""
     shortest_crop: float = 1.0
     """Train on random stretches of each clip, from this share of it to the whole."""
+    augmentation: Augmentation = field(default_factory=Augmentation)
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -64,6 +65,7 @@ class ClassificationDataModule(EventDataModule, ABC):
     def check(self, stage: str) -> None:
         train, val, test = self.splits.values()
         if stage == "fit" and self.trained_classes is None:
+            self.augmentation.check(self.preprocessing)
             require(
                 self._draws_test(self.entries) or self.test_fraction == type(self).test_fraction,
                 "--data.test_fraction does nothing, since the data or an option names the test",
@@ -102,7 +104,7 @@ class ClassificationDataModule(EventDataModule, ABC):
 
     def training_batches(self, seed: int, ranks: int) -> ShuffledBatches:
         return ShuffledBatches(
-            self.clips("train"), self.batch_size, seed, ranks, self.shortest_crop
+            self.clips("train"), self.batch_size, seed, ranks, self.shortest_crop, self.augmentation
         )
 
 
@@ -113,7 +115,6 @@ class IdentityDataModule(ClassificationDataModule, ABC):
     preprocessing: GaitPreprocessing = field(default_factory=GaitPreprocessing)
     time_bins: int = 128
     """T, the number of time steps. The model reads it from the batch."""
-    augmentation: Augmentation = field(default_factory=Augmentation)
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -150,13 +151,5 @@ class IdentityDataModule(ClassificationDataModule, ABC):
     def _draws_test(self, entries: list[Entry]) -> bool:
         return not any(entry.split == "test" for entry in entries)
 
-    def check(self, stage: str) -> None:
-        super().check(stage)
-        if stage == "fit" and self.trained_classes is None:
-            self.augmentation.check(self.preprocessing)
-
     def person_of(self, entry: Entry) -> str:
         return entry.label
-
-    def training_batches(self, seed: int, ranks: int) -> ShuffledBatches:
-        return replace(super().training_batches(seed, ranks), augmentation=self.augmentation)

@@ -147,6 +147,15 @@ class ClipSet:
         streams = list(self._binned(view, time_bins, chance))
         return cache.add(key if view.seed is None or not chance.was_used else None, streams)
 
+    def by_class(
+        self, classes: int, each: int, rng: np.random.Generator
+    ) -> Iterator[tuple[int, Tensor]]:
+        """The label and the frames of at most ``each`` clips, for at most so many ``classes``."""
+        labels = np.asarray(self.labels)
+        for label in rng.permutation(np.unique(labels))[:classes]:
+            own = rng.permutation(np.flatnonzero(labels == label))[:each]
+            yield int(label), self.frames(map(View, own))[0]
+
     def batch(self, indices: Array, views: Iterable[View] | None = None) -> Clips:
         """These clips, by default as testing sees them."""
         (frames,) = self.frames(views or map(View, indices))

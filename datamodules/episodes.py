@@ -1,11 +1,12 @@
 """N-way K-shot episodes for training."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import product
 
 import numpy as np
 
+from datamodules.augmentation import Augmentation
 from datamodules.batches import Episode
 from datamodules.clip_set import View
 from datamodules.sampling import Batches, BatchKey
@@ -22,6 +23,7 @@ class Episodes(Batches):
     seed: int
     mirror_classes: bool = False
     with_slow: bool = True
+    augmentation: Augmentation = field(default_factory=Augmentation)
 
     def __len__(self) -> int:
         return self.episodes
@@ -55,4 +57,5 @@ class Episodes(Batches):
 
     def __getitem__(self, key: BatchKey) -> Episode:
         fast, *slow = self.clips.frames(self.draw(key), *self.time_bins)
+        fast = self.augmentation(fast, np.random.default_rng([self.seed, *key, 1]))
         return Episode(fast, slow[0] if slow else None, self.n_way, self.n_shot)

@@ -4,6 +4,7 @@ import math
 from abc import ABC
 from dataclasses import dataclass, field, replace
 
+from datamodules.augmentation import Augmentation
 from datamodules.base import EventDataModule
 from datamodules.batches import EpisodeProtocol
 from datamodules.catalogue import (
@@ -41,6 +42,7 @@ class FewShotDataModule(EventDataModule, ABC):
     """Query clips for each class of a training episode."""
     mirror_classes: bool = False
     """In training, the mirror image of each base class is a class of its own."""
+    augmentation: Augmentation = field(default_factory=Augmentation)
     episodes_per_epoch: int = 100
     """Training episodes between two validations, shared among the devices."""
     test_way: int = 5
@@ -117,6 +119,7 @@ class FewShotDataModule(EventDataModule, ABC):
 
     def check(self, stage: str) -> None:
         if stage == "fit":
+            self.augmentation.check(self.preprocessing)
             self._check(
                 "train",
                 "base",
@@ -174,4 +177,5 @@ class FewShotDataModule(EventDataModule, ABC):
             seed,
             self.mirror_classes,
             with_slow=self.with_slow_stream,
+            augmentation=self.augmentation,
         )

@@ -10,6 +10,7 @@ import torch
 
 from datamodules.atomic import replacing
 from datamodules.errors import InputError, require
+from kinespike import starters
 from kinespike.runs import migration
 from kinespike.settings.trust import Trust
 from lightning_modules.saving import FORMAT_VERSION, KEY
@@ -56,7 +57,7 @@ def load(path: str | Path, what: str) -> Any:
 
 def read_checkpoint(path: str | Path) -> dict[str, Any]:
     """Lightning's checkpoint, with our version, settings and data's state under `KEY`."""
-    checkpoint: dict[str, Any] = load(path, "checkpoint")
+    checkpoint: dict[str, Any] = load(starters.resolved(path), "checkpoint")
     require(
         isinstance(checkpoint, dict) and KEY in checkpoint and "state_dict" in checkpoint,
         f"{path} is not a kinespike checkpoint",

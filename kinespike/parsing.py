@@ -144,10 +144,10 @@ class ParsingCLI(internals.PlainCLI):
         parser.add_argument("--report", type=bool, default=True, help="Write report.html.")
         trusting = "Let the checkpoint build classes from this package. May be repeated."
         parser.add_argument("--trust", type=str, metavar="PACKAGE", help=trusting)
-        if self.command == "fit":
-            tuning = "Fine-tune: start from this checkpoint's weights alone, on any data."
-            parser.add_argument("--init_from", type=str | None, default=None, help=tuning)
-        else:
+        # The other commands take it too, so that they take the configs of fit.
+        tuning = "For fit: start from this checkpoint's weights alone, or from starter:NAME."
+        parser.add_argument("--init_from", type=str | None, default=None, help=tuning)
+        if self.command != "fit":
             rounding = "Round the weights to this many bits, with batch norm folded in."
             parser.add_argument("--weight_bits", type=int | None, default=None, help=rounding)
         parser.link_arguments(

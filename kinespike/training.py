@@ -17,7 +17,7 @@ from datamodules.atomic import write_text
 from datamodules.base import EventDataModule
 from datamodules.errors import InputError, printable, require
 from datamodules.few_shot import FewShotDataModule
-from kinespike import checkpoints, cluster, tracking
+from kinespike import checkpoints, cluster, starters, tracking
 from kinespike.options import with_config_paths
 from kinespike.parsing import ParsingCLI
 from kinespike.runs import Run, compatibility, devices, new_folder, results, resuming
@@ -26,8 +26,8 @@ from kinespike.settings import yaml_text
 from kinespike.settings.messages import one_line
 from kinespike.stopping import Stopped
 from lightning_modules import saving
-from lightning_modules.calibration import Calibration
 from lightning_modules.few_shot import FewShot
+from lightning_modules.matching.strangers import saved_judge
 from lightning_modules.spiking.folding import quantize
 from lightning_modules.task import Task
 
@@ -83,7 +83,9 @@ class TrainingCLI(ParsingCLI):
                 compatibility.check_optimizer_fits(before, now)
         elif self.origin:
             classes = self.datamodule.classes[: self.datamodule.n_classes]
-            compatibility.take_weights(self.origin, self.model, classes)
+            compatibility.take_weights(
+                self.origin, self.model, classes, starters.is_named(self.options.init_from)
+            )
 
         self.run = self._choose_run(settings)
         self.recorder = Recorder(self.run, settings)
@@ -184,8 +186,8 @@ class TrainingCLI(ParsingCLI):
         if chosen:
             encoder = self.model.encoder.to(self.trainer.strategy.root_device)
             known = self.model.calibration  # a test of strangers has worked it out
-            chosen[checkpoints.KEY]["calibration"] = (
-                asdict(known) if known else saving.calibration(encoder, self.datamodule)
+            chosen[checkpoints.KEY]["calibration"] = asdict(
+                known or saving.calibration(encoder, self.datamodule)
             )
             checkpoints.save(chosen, self.run.best)
         self._conclude(self.recorder.history)
@@ -207,7 +209,7 @@ class TrainingCLI(ParsingCLI):
         assert self.checkpoint is not None
         self.model.load_state_dict(self.checkpoint["state_dict"])
         if calibration := self.checkpoint[checkpoints.KEY].get("calibration"):
-            self.model.calibration = Calibration(**calibration)
+            self.model.calibration = saved_judge(calibration)
         if (bits := self.options.weight_bits) is not None:
             require(bits >= 2, "--weight_bits must be at least 2")
             quantize(self.model.encoder, bits)

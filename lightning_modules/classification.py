@@ -1,5 +1,6 @@
 """Supervised classification, of gestures or of people."""
 
+from functools import partial
 from typing import cast
 
 from torch import Tensor
@@ -12,7 +13,7 @@ from lightning_modules.losses import ClipOutputs, CountCrossEntropy, Loss
 from lightning_modules.readouts import ClassReadout, Readout, SpikeCounts
 from lightning_modules.scoring.baseline import PooledFrames
 from lightning_modules.scoring.closed_set import (
-    score_class_means,
+    score_by_examples,
     score_classifier,
     with_nearest_examples,
 )
@@ -29,7 +30,6 @@ class Classification(Task):
     """Trains one output for each class. Those that training never saw are matched to a gallery."""
 
     gives = ClipOutputs
-    matches_by_angle = True
 
     def default_readout(self) -> Readout:
         return SpikeCounts()
@@ -53,37 +53,40 @@ class Classification(Task):
         return self.encoder(frames).output.sum(1)
 
     def training_step(self, clips: Clips) -> Tensor:
-        (activity, evidence), operations = self.encode(clips.frames)
-        self.hits.add(self.readout.decide, evidence, clips.labels)
-        outputs = ClipOutputs(activity, operations, evidence, clips.labels, self.readout)
+        encoding, operations = self.encode(clips.frames)
+        activity, evidence = encoding
+        if evidence.requires_grad:  # or else no answer is learnt
+            self.hits.add(self.readout.decide, evidence, clips.labels)
+        embed = partial(self.encoder.embed, clips.frames, encoding)
+        outputs = ClipOutputs(activity, operations, evidence, clips.labels, self.readout, embed)
         return self.loss_of(outputs)
 
     def observe(self, clips: Clips) -> Rows:
-        activity, evidence = self.encoder(clips.frames)
+        _, evidence = encoding = self.encoder(clips.frames)
         rows = {"counts": evidence.sum(1), "predictions": self.readout.decide(evidence)}
         if len(self.data.classes) > self.data.n_classes:
-            rows["embeddings"] = self.readout.embedding(activity, evidence)
+            rows["embeddings"] = self.encoder.embed(clips.frames, encoding)
         return rows | facts_of(clips)
 
     def score(self, rows: Rows, stage: Stage) -> Scores:
         groups = self.data.groups if stage == "test" else {}
         known = score_classifier(rows, groups)
-        return known | score_gallery(rows, self._is_novel(rows), groups)
+        return known | score_gallery(rows, self._is_novel(rows), groups, self.matching)
 
     def score_test(self, rows: Rows) -> Tested:
         groups, is_novel = self.data.groups, self._is_novel(rows)
         network, baseline = score_classifier(rows, groups), Scores()
         if network.answers is not None and (training := self._pooled_training_clips()):
             network.answers = with_nearest_examples(network.answers, rows, training)
-            baseline = score_class_means(rows, training, self.data.n_classes, groups)
+            baseline = score_by_examples(rows, training, self.data.n_classes, groups, self.matching)
         if is_novel.any():
             judge, baseline_judge = self.judges()
             pooled = rows | {"embeddings": rows["pooled"]}
-            network |= score_gallery(rows, is_novel, groups, judge)
-            baseline |= score_gallery(pooled, is_novel, groups, baseline_judge)
+            network |= score_gallery(rows, is_novel, groups, self.matching, judge)
+            baseline |= score_gallery(pooled, is_novel, groups, self.matching, baseline_judge)
         return Tested(rows["indices"], network, baseline)
 
-    def baseline(self) -> PooledFrames:
+    def pooled_frames(self) -> PooledFrames:
         """A walk repeats from any phase, so its order is noise. A gesture's is not."""
         return PooledFrames(1 if isinstance(self.data, IdentityDataModule) else GESTURE_HARMONICS)
 

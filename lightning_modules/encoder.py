@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from datamodules.errors import InputError, require
-from lightning_modules.readouts import Readout
+from lightning_modules.readouts import ClassReadout, Readout
 
 FrameShape = tuple[int, int, int, int]  # T, C, H, W
 
@@ -55,17 +55,31 @@ class Encoder(nn.Module):
             f"{name} must give one tensor of activity, [B, T, ...], but for {clips} clips it gave "
             f"{list(activity.shape) if is_tensor else 'a ' + type(activity).__name__}",
         )
-        self.readout.build(self.network, activity.shape[2:], n_classes)
+        for readout in self.readouts:
+            readout.expect(frames.shape[2:])
+            readout.build(self.network, activity.shape[2:], n_classes)
         self.readout.to(device)
+        with evaluating(self):
+            self.readout.read(frames, activity)
         return self
+
+    @property
+    def readouts(self) -> list[Readout]:
+        """The readout and, last, the one that gives the embeddings."""
+        embedder = self.readout.embedder if isinstance(self.readout, ClassReadout) else None
+        return [self.readout] if embedder is None else [self.readout, embedder]
 
     def forward(self, frames: Tensor) -> Encoding:
         activity = self.activity(frames)
-        return Encoding(activity, self.readout(activity))
+        return Encoding(activity, self.readout.read(frames, activity))
 
-    def embed(self, frames: Tensor) -> Tensor:
-        """``[B, features]``."""
-        return self.readout.embedding(*self(frames))
+    def embed(self, frames: Tensor, encoding: Encoding | None = None) -> Tensor:
+        """``[B, features]``. An ``encoding`` of the frames saves running them again."""
+        embedder = self.readouts[-1]
+        if embedder is self.readout:
+            return embedder.embedding(*(encoding or self(frames)))
+        activity = encoding.activity if encoding else self.activity(frames)
+        return embedder.embedding(activity, embedder.read(frames, activity))
 
     def activity(self, frames: Tensor) -> Tensor:
         takes_any_dtype = getattr(self.network, "takes_any_dtype", False)

@@ -27,7 +27,6 @@ class FewShot(Task):
     """
 
     gives = EpisodeOutputs
-    matches_by_angle = False
     auxiliary: Encoder | None
 
     def default_readout(self) -> Readout:
@@ -66,7 +65,7 @@ class FewShot(Task):
         fast, slow = fast.unflatten(0, (episode.n_way, -1)), None
         if self.auxiliary is not None:
             slow = self.auxiliary(episode.slow).output.unflatten(0, (episode.n_way, -1))
-        outputs = EpisodeOutputs(activity, operations, fast, slow, episode.n_shot)
+        outputs = EpisodeOutputs(activity, operations, fast, slow, episode.n_shot, self.matching)
         loss = self.loss_of(outputs)
         self.hits.add(sole_best, *outputs.logits_and_targets)
         return loss
@@ -76,17 +75,19 @@ class FewShot(Task):
 
     def score(self, rows: Rows, stage: Stage) -> Scores:
         scoring = validate_few_shot if stage == "val" else score_few_shot
-        return scoring(rows, self.data.protocol(stage))
+        return scoring(rows, self.data.protocol(stage), self.matching)
 
     def score_test(self, rows: Rows) -> Tested:
         protocol, (judge, baseline_judge) = self.data.protocol("test"), self.judges()
         return Tested(
             rows["indices"],
-            score_few_shot(rows, protocol, judge),
-            score_few_shot(rows | {"embeddings": rows["pooled"]}, protocol, baseline_judge),
+            score_few_shot(rows, protocol, self.matching, judge),
+            score_few_shot(
+                rows | {"embeddings": rows["pooled"]}, protocol, self.matching, baseline_judge
+            ),
         )
 
-    def baseline(self) -> PooledFrames:
+    def pooled_frames(self) -> PooledFrames:
         readout = self.encoder.readout
         return PooledFrames(readout.harmonics if isinstance(readout, Harmonics) else 1)
 

@@ -2,18 +2,17 @@
 
 import logging
 from contextlib import suppress
-from dataclasses import asdict
 from typing import Any
 
 import torch
 
 from datamodules import parts
 from datamodules.errors import InputError
-from lightning_modules.calibration import calibrate
 from lightning_modules.encoder import Encoder, evaluating
+from lightning_modules.matching.strangers import Calibration, calibrate
 
 KEY = "kinespike"
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 
 log = logging.getLogger(__name__)
 
@@ -23,11 +22,13 @@ def own_part(config: dict[str, Any], data: Any) -> dict[str, Any]:
     return {"format_version": FORMAT_VERSION, "config": config, **facts}
 
 
-def calibration(encoder: Encoder, data: Any) -> dict[str, Any]:
+def calibration(encoder: Encoder, data: Any) -> Calibration:
     """What `enroll` needs to tell unknown input, so that it needs no data itself."""
-    clips, device = (data.clips("train"), data.clips("val")), _device(encoder)
+    clips, device = data.clips("train"), _device(encoder)
     with evaluating(encoder):
-        return asdict(calibrate(lambda frames: encoder.embed(frames.to(device)), *clips))
+        return calibrate(
+            lambda frames: encoder.embed(frames.to(device)), encoder.readout.matching, clips
+        )
 
 
 def described(task: type, encoder: Encoder, training: dict[str, Any], data: Any) -> dict[str, Any]:

@@ -2,9 +2,11 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import asdict
 from typing import Any, ClassVar, Literal
 
+import numpy as np
 import torch
 from lightning import LightningModule
 from lightning.pytorch.utilities.types import OptimizerLRScheduler
@@ -15,16 +17,16 @@ from torch.optim.lr_scheduler import LRScheduler
 from datamodules.batches import Clips
 from datamodules.errors import require
 from lightning_modules import saving
-from lightning_modules.calibration import Calibration, calibrate, can_calibrate
-from lightning_modules.encoder import Encoder, Encoding, FrameShape
+from lightning_modules.encoder import Encoder, Encoding, FrameShape, evaluating
 from lightning_modules.hits import Hits
 from lightning_modules.losses import Loss, Outputs
+from lightning_modules.matching import Matching
+from lightning_modules.matching.strangers import Judge, calibrate
 from lightning_modules.optimizers import fused_where_possible
-from lightning_modules.readouts import Readout
+from lightning_modules.readouts import Correcting, Readout
 from lightning_modules.schedules import stepping
-from lightning_modules.scoring.baseline import PooledFrames
+from lightning_modules.scoring.baseline import Embed, PooledFrames
 from lightning_modules.scoring.collecting import ClipCollector, Rows
-from lightning_modules.scoring.open_set import Judge
 from lightning_modules.scoring.scores import Scores, Tested
 from lightning_modules.spiking import SynapticOperations
 
@@ -46,7 +48,6 @@ class Task(LightningModule, ABC):
     """
 
     gives: ClassVar[type[Outputs]]
-    matches_by_angle: ClassVar[bool]
 
     def __init__(
         self,
@@ -69,11 +70,11 @@ class Task(LightningModule, ABC):
         self.encoder = Encoder(network, self.default_readout() if readout is None else readout)
         self.losses = nn.ModuleDict(self.default_losses() if losses is None else losses)
         self.make_optimizer, self.make_scheduler = optimizer or torch.optim.Adam, lr_scheduler
-        self.is_built = False
+        self.is_built = self._has_changed = False
         self.results: dict[str, float] = {}
         self.findings: dict[str, Any] = {}
         self.tested: Tested | None = None
-        self.calibration: Calibration | None = None
+        self.calibration: Judge | None = None
         self._collector = ClipCollector()
         self.hits = Hits()
         self._step_values: dict[str, list[Tensor]] = {}
@@ -145,8 +146,19 @@ class Task(LightningModule, ABC):
         """With strangers and the baseline too, whose embeddings are ``rows["pooled"]``."""
 
     @abstractmethod
-    def baseline(self) -> PooledFrames:
+    def pooled_frames(self) -> PooledFrames:
+        """The baseline, for a readout that has nothing to give without the network."""
+
+    def baseline(self) -> Embed:
         """What stands in for the encoder in the test with no network."""
+        embedder = self.encoder.readouts[-1]
+        return (
+            embedder.without_network if isinstance(embedder, Correcting) else self.pooled_frames()
+        )
+
+    @property
+    def matching(self) -> Matching:
+        return self.encoder.readout.matching
 
     @abstractmethod
     def names_to_match(self) -> int:
@@ -154,12 +166,15 @@ class Task(LightningModule, ABC):
 
     def judges(self) -> tuple[Judge | None, Judge | None]:
         """The rules for strangers of the network and of the baseline, if there can be any."""
-        clips, baseline = (self.data.clips("train"), self.data.clips("val")), None
-        if can_calibrate(*clips):
-            baseline = calibrate(self.baseline(), *clips).judge
-            if self.calibration is None:
-                self.calibration = Calibration(**saving.calibration(self.encoder, self.data))
-        return None if self.calibration is None else self.calibration.judge, baseline
+        clips = self.data.clips("train")
+        baseline: Judge | None = None
+        if len(set(clips.labels)) > 1:
+            pool = self.baseline()
+            baseline = calibrate(lambda frames: pool(frames.to(self.device)), self.matching, clips)
+            self.calibration = self.calibration or saving.calibration(self.encoder, self.data)
+        elif isinstance(self.encoder.readouts[-1], Correcting):
+            baseline = self.calibration  # its scores are not about a centre
+        return self.calibration, baseline
 
     @property
     def data(self) -> Any:
@@ -178,8 +193,32 @@ class Task(LightningModule, ABC):
 
     def on_train_start(self) -> None:
         self.calibration = None  # it is of the old weights
+        with evaluating(self.encoder):
+            for readout in self.encoder.readouts:
+                readout.before_training(self._training_examples)
+
+    def on_train_batch_end(self, *_: Any) -> None:
+        self._has_changed = True
+
+    def on_validation_start(self) -> None:
+        self._update_readouts()
+
+    def _update_readouts(self) -> None:
+        """Once for each epoch, which may or may not end with a validation."""
+        if self._has_changed:
+            self._has_changed = False
+            with evaluating(self.encoder):
+                for readout in self.encoder.readouts:
+                    readout.after_epoch(self._training_examples, self.encoder.embed)
+
+    def _training_examples(self, classes: int, each: int) -> Iterator[tuple[int, Tensor]]:
+        """The same on every rank."""
+        clips, rng = self.data.clips("train"), np.random.default_rng(0)
+        for label, frames in clips.by_class(classes, each, rng):
+            yield label, frames.to(self.device)
 
     def on_train_epoch_end(self) -> None:
+        self._update_readouts()
         kept, self._step_values = self._step_values, {}
         accuracy, self.hits = self.hits.accuracy(), Hits()
         if accuracy is not None:
@@ -224,4 +263,6 @@ class Task(LightningModule, ABC):
             }
             config = saving.described(type(self), self.encoder, training, self.data)
             checkpoint[saving.KEY] = saving.own_part(config, self.data)
-            checkpoint[saving.KEY]["calibration"] = saving.calibration(self.encoder, self.data)
+            checkpoint[saving.KEY]["calibration"] = asdict(
+                saving.calibration(self.encoder, self.data)
+            )

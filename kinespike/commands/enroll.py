@@ -9,6 +9,7 @@ from datamodules.atomic import locked
 from datamodules.errors import listed, printable, require
 from datamodules.events import files
 from datamodules.events.layout import class_recordings
+from kinespike import starters
 from kinespike.commands.options import CommandParser, reader_options
 from kinespike.starting import import_recognition
 
@@ -18,9 +19,14 @@ if TYPE_CHECKING:
 
 def main(arguments: Sequence[str]) -> None:
     parser = CommandParser(
-        "enroll", "Without --ckpt_path, names are added to or removed from the recogniser at --out."
+        "enroll",
+        "Without --starter or --ckpt_path, it changes the recogniser at --out.",
     )
-    parser.add_argument(
+    source = parser.add_mutually_exclusive_group()
+    source.add_argument(
+        "--starter", choices=starters.NAMES, help="make a new recogniser from our own weights"
+    )
+    source.add_argument(
         "--ckpt_path", type=Path, help="best.ckpt of a finished run, to make a new recogniser from"
     )
     parser.add_argument(
@@ -41,13 +47,14 @@ def main(arguments: Sequence[str]) -> None:
     given = parser.parse_args(arguments)
     require(given.examples or given.remove, "give --examples, or names to --remove")
     out = printable(given.out)
+    checkpoint = starters.file_of(given.starter) if given.starter else given.ckpt_path
     require(
-        given.ckpt_path or given.out.exists(),
-        f"{out} does not exist; give --ckpt_path to make it",
+        checkpoint or given.out.exists(),
+        f"{out} does not exist; give --starter or --ckpt_path to make it",
     )
     require(
-        not (given.ckpt_path and given.out.exists()),
-        f"{out} exists; leave out --ckpt_path to add to it, or choose another --out",
+        not (checkpoint and given.out.exists()),
+        f"{out} exists; leave out --starter and --ckpt_path to add to it, or choose another --out",
     )
     examples, skipped = (
         class_recordings(files.existing_folder(given.examples)) if given.examples else ({}, [])
@@ -56,7 +63,7 @@ def main(arguments: Sequence[str]) -> None:
 
     import_recognition()
     with locked(given.out):
-        recognizer = _open(given.out, given.ckpt_path, given.trust)
+        recognizer = _open(given.out, checkpoint, given.trust)
         recognizer.read_options = reader_options(given, asdict(recognizer.read_options))
         for name in given.remove:
             recognizer.remove(name)

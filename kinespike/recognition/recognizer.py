@@ -3,6 +3,7 @@
 import os
 import statistics
 from collections.abc import Iterable
+from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
@@ -15,14 +16,14 @@ from datamodules.events.raw import ReadOptions
 from datamodules.events.reader import read_recording
 from datamodules.events.recording import Recording, Size, assume_sensor, extent
 from datamodules.preprocessing import Preprocessing
-from kinespike import checkpoints
+from kinespike import checkpoints, starters
 from kinespike.models import build_model, model_state
 from kinespike.recognition import storage
-from kinespike.recognition.gallery import Enrolled, Gallery
+from kinespike.recognition.gallery import IGNORED, Enrolled, Gallery
 from kinespike.recognition.motion import shows_motion
 from kinespike.settings.trust import Trust
-from lightning_modules.calibration import Calibration
-from lightning_modules.readouts import ClassReadout
+from lightning_modules.matching import Enrolment
+from lightning_modules.matching.strangers import answers, saved_judge
 
 Clip = Recording | str | Path
 
@@ -32,6 +33,18 @@ class Match(NamedTuple):
 
     label: str | None
     score: float
+
+
+class Verdict(NamedTuple):
+    """The nearest name, or None for a negative example, and the score that it would need."""
+
+    name: str | None
+    score: float
+    least_score: float
+
+    @property
+    def match(self) -> Match:
+        return Match(self.name if self.score >= self.least_score else None, self.score)
 
 
 class _FileState(NamedTuple):
@@ -54,7 +67,7 @@ class Recognizer:
         trusted.check(saved["preprocessing"])
         self._saved = saved
         self._model = build_model(saved["model"], trusted)
-        self._calibration = Calibration(**saved["calibration"])
+        self._judge = saved_judge(saved["calibration"])
         self._gallery = Gallery(storage.unpack_names(saved))
         self._files: dict[str, _FileState] = {}
         self.preprocessing = Preprocessing.from_dict(saved["preprocessing"])
@@ -84,6 +97,11 @@ class Recognizer:
         )
 
     @classmethod
+    def starter(cls, name: str) -> Self:
+        """One that knows no names yet, with our weights for "gestures" or for "walkers"."""
+        return cls.from_checkpoint(starters.file_of(name))
+
+    @classmethod
     def load(cls, path: str | Path, trust: str | Iterable[str] = ()) -> Self:
         recognizer = cls(storage.read(path), trust)
         recognizer._remember(path)
@@ -104,11 +122,11 @@ class Recognizer:
 
     @property
     def names(self) -> list[str]:
-        return list(self._gallery.entries)
+        return self._gallery.names
 
     @property
     def threshold(self) -> float | None:
-        """The least score of a known name. None uses the one calibrated in training."""
+        """The least score of a known name. None works it out from the enrolled examples."""
         return self._threshold
 
     @threshold.setter
@@ -128,40 +146,68 @@ class Recognizer:
         """How long the enrolled examples are."""
         self._require_names()
         return statistics.median_low(
-            span for entry in self._gallery.entries.values() for span in entry.spans_us
+            span for name in self.names for span in self._gallery.entries[name].spans_us
         )
 
     def enroll(self, name: str, clips: Iterable[Clip]) -> None:
         """Add a name, from one to five recordings or more."""
         self._gallery.require_new(name)
+        embeddings, spans = self._embed_examples(clips, repr(name))
+        rows = self._model.readout.matching.kept(embeddings)
+        self._gallery.add(Enrolled(printable(name), rows.half(), spans))
+        self._changed()
+
+    def ignore(self, clips: Iterable[Clip]) -> None:
+        """Add negative examples: whatever is nearer to one of them than to a name is unknown."""
+        embeddings, spans = self._embed_examples(clips, "what to ignore")
+        self._gallery.add(Enrolled(IGNORED, embeddings.half(), spans))
+        self._changed()
+
+    def remove(self, name: str) -> None:
+        self._gallery.remove(name)
+        self._changed()
+
+    def recognize(self, clip: Clip) -> Match:
+        return self.judge(self._read(clip)).match
+
+    def judge(self, recording: Recording) -> Verdict:
+        """For a recording of one person."""
+        self._require_names()
+        embedding = self._embed(recording)
+        if embedding is None:
+            return Verdict(None, -1.0, 1.0)
+        names, enrolment = self._enrolment
+        best, score, least = (
+            each.item() for each in answers(self._judge, enrolment, embedding[None])
+        )
+        return Verdict(names[int(best)], score, least if self.threshold is None else self.threshold)
+
+    @cached_property
+    def _enrolment(self) -> tuple[list[str | None], Enrolment]:
+        """Negative examples have nothing in common, so each stands alone, after the names."""
+        entries = [self._gallery.entries[name] for name in self.names]
+        ignored = self._gallery.entries.get(IGNORED)
+        negatives = ignored.rows.split(1) if ignored else ()
+        kept = [*(entry.rows for entry in entries), *negatives]
+        counts = [entry.count for entry in entries] + [1] * len(negatives)
+        enrolment = Enrolment(self._model.readout.matching, kept, counts, self._judge.centre)
+        return [*self.names, *[None] * len(negatives)], enrolment
+
+    def _changed(self) -> None:
+        vars(self).pop("_enrolment", None)
+
+    def _embed_examples(self, clips: Iterable[Clip], of: str) -> tuple[Tensor, list[int]]:
         embeddings, spans = [], []
         for clip in [clips] if isinstance(clips, Clip) else clips:
             recording = self._read(clip)
             embedding = self._embed(recording)
             if embedding is None:
-                what = f"an example of {name}" if isinstance(clip, Recording) else clip
+                what = f"an example of {of}" if isinstance(clip, Recording) else clip
                 raise InputError(f"{printable(what)}: it shows no motion, so it cannot be enrolled")
             embeddings.append(embedding)
             spans.append(recording.span_us)
-        require(embeddings, f"{name!r} has no examples")
-        self._gallery.add(Enrolled.of(name, torch.stack(embeddings), spans))
-
-    def remove(self, name: str) -> None:
-        self._gallery.remove(name)
-
-    def recognize(self, clip: Clip) -> Match:
-        self._require_names()
-        embedding = self._embed(self._read(clip))
-        if embedding is None:
-            return Match(None, -1.0)
-        by_angle = isinstance(self._model.readout, ClassReadout)
-        best = self._gallery.nearest(embedding, by_angle)
-        scores, passes = self._calibration.judge(
-            embedding[None].float(), best.prototype[None].float(), [best.count]
-        )
-        score = scores.item()
-        is_known = passes.item() if self.threshold is None else score >= self.threshold
-        return Match(best.name if is_known else None, score)
+        require(embeddings, f"{of} has no examples")
+        return torch.stack(embeddings), spans
 
     def assumed_sensor(self, used: Size) -> Size:
         """For a file that states none: training's sensor, if the ``used`` extent fits on it."""
@@ -169,7 +215,7 @@ class Recognizer:
         return assume_sensor(used, (width, height))
 
     def _require_names(self) -> None:
-        require(self._gallery.entries, "the recogniser knows no names yet; enroll some first")
+        require(self.names, "the recogniser knows no names yet; enroll some first")
 
     def _remember(self, path: str | Path) -> None:
         state = _FileState(dict(self._gallery.entries), self.threshold)
@@ -187,6 +233,7 @@ class Recognizer:
                 f"{printable(path)} was changed meanwhile, and is not overwritten: {error}"
             ) from None
         self._gallery = gallery
+        self._changed()
         if self.threshold == before.threshold:
             self.threshold = current["threshold"]
 

@@ -12,7 +12,7 @@ from kinespike import checkpoints
 from kinespike.recognition.gallery import Enrolled
 from kinespike.runs import migration
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 FROM_TRAINING = "calibration", "preprocessing", "time_bins", "read_options", "camera_sensor"
 
 Saved = dict[str, Any]
@@ -30,22 +30,25 @@ def read(path: str | Path) -> Saved:
         version <= FORMAT_VERSION,
         f"{printable(path)} has format version {version}, which needs a newer kinespike",
     )
-    return _from_version_1(saved) if version == 1 else saved
+    for upgrade in (_from_version_1, _from_version_2)[version - 1 :]:
+        saved = upgrade(saved)
+    return saved
 
 
 def pack_names(entries: Collection[Enrolled]) -> Saved:
     """One new matrix, so that no removed name's row is saved along with the others."""
-    prototypes = [entry.prototype for entry in entries]
+    rows = [entry.rows for entry in entries]
     return {
         "names": [entry.name for entry in entries],
-        "prototypes": torch.stack(prototypes) if prototypes else torch.empty(0, 0).half(),
+        "prototypes": torch.cat(rows) if rows else torch.empty(0, 0).half(),
+        "row_counts": [len(own) for own in rows],
         "spans_us": [entry.spans_us for entry in entries],
     }
 
 
 def unpack_names(saved: Saved) -> list[Enrolled]:
-    rows = zip(saved["names"], saved["prototypes"], saved["spans_us"], strict=True)
-    return [Enrolled(*row) for row in rows]
+    rows = saved["prototypes"].split(saved["row_counts"])
+    return [Enrolled(*entry) for entry in zip(saved["names"], rows, saved["spans_us"], strict=True)]
 
 
 def embed_alike(one: Saved, other: Saved) -> bool:
@@ -60,7 +63,10 @@ def embed_alike(one: Saved, other: Saved) -> bool:
 
 def _from_version_1(saved: Saved) -> Saved:
     """It kept each example's embedding, never scaled video, and took any number as a threshold."""
-    entries = [Enrolled.of(name, **own) for name, own in saved.pop("examples").items()]
+    entries = [
+        Enrolled(printable(name), own["embeddings"].mean(0, keepdim=True).half(), own["spans_us"])
+        for name, own in saved.pop("examples").items()
+    ]
     threshold = saved["threshold"]
     migration.upgrade_preprocessing(saved["preprocessing"])
     return {
@@ -72,3 +78,8 @@ def _from_version_1(saved: Saved) -> Saved:
         "read_options": {**saved["read_options"], "video_side": MAX_SENSOR_SIDE},
         "threshold": None if threshold is None else max(-1.0, min(1.0, threshold)),
     }
+
+
+def _from_version_2(saved: Saved) -> Saved:
+    """It kept one mean for each name."""
+    return saved | {"format_version": 3, "row_counts": [1] * len(saved["names"])}

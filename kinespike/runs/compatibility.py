@@ -76,18 +76,30 @@ def check_split_is_known(checkpoint: dict[str, Any], config: Settings) -> None:
     )
 
 
-def take_weights(checkpoint: dict[str, Any], model: torch.nn.Module, classes: list[str]) -> None:
-    """For fine-tuning. The output layer stays new unless the classes are the same."""
+def take_weights(
+    checkpoint: dict[str, Any],
+    model: torch.nn.Module,
+    classes: list[str],
+    is_optional: bool = False,
+) -> None:
+    """For fine-tuning. The output layer stays new unless the classes are the same.
+
+    A recipe's starter ``is_optional``, so that the recipe still takes any network.
+    """
     saved, current = checkpoint["state_dict"], model.state_dict()
     if checkpoint[KEY]["classes"] != classes:
         saved = {name: tensor for name, tensor in saved.items() if ".readout.head." not in name}
+    # One task's readout may be another's embedder.
+    saved = {name.replace(".embedder.", "."): tensor for name, tensor in saved.items()}
+    offered = {name: saved.get(name.replace(".embedder.", ".")) for name in current}
     fitting = {
-        name: saved[name]
-        for name, tensor in current.items()
-        if name in saved and saved[name].shape == tensor.shape
+        name: tensor
+        for name, tensor in offered.items()
+        if tensor is not None and tensor.shape == current[name].shape
     }
     require(
-        any(
+        is_optional
+        or any(
             tensor.dim() > 1 and name.startswith("encoder.network.")
             for name, tensor in fitting.items()
         ),

@@ -16,7 +16,7 @@ import torch
 from datamodules.base import EventDataModule
 from datamodules.clip_set import View
 from lightning_modules.encoder import evaluating
-from lightning_modules.scoring.matching import closeness
+from lightning_modules.matching import Enrolment
 from lightning_modules.task import Task
 
 SAMPLE_CLIPS = 8
@@ -45,14 +45,17 @@ def measure_cost(task: Task, data: EventDataModule, device: torch.device) -> dic
         counts["events"].append(events)
         counts["preprocessing_operations"].append(events + frames.numel())
         with evaluating(encoder), timed("network"):
-            activity, output = encoder(frames.to(device))
-            embedding = encoder.readout.embedding(activity, output).float().cpu()
+            frames = frames.to(device)
+            activity, _ = encoding = encoder(frames)
+            embedding = encoder.embed(frames, encoding).float().cpu()
         if names:
-            prototypes = embedding.repeat(names, 1)
+            enrolment = Enrolment.of(task.matching, [embedding] * names)
             with timed("matching"):
-                closeness(embedding, prototypes, task.matches_by_angle).argmax()
+                enrolment.compare(embedding).closeness.argmax()
             counts["readout_operations"].append(activity.numel())
-            counts["matching_operations"].append(prototypes.numel())
+            counts["matching_operations"].append(
+                names * task.matching.operations(embedding.numel())
+            )
     return {
         "device": "CPU" if device.type == "cpu" else "GPU",
         "names": names,

@@ -4,10 +4,10 @@ from lightning_modules.losses.base import ClipOutputs, EpisodeOutputs, Loss, Out
 from lightning_modules.losses.clips import CountCrossEntropy, RateCrossEntropy, StepCrossEntropy
 from lightning_modules.losses.episodes import (
     ChannelSparsity,
-    PairContrast,
     PrototypeCrossEntropy,
     StreamAgreement,
 )
+from lightning_modules.losses.pairs import PairContrast
 
 __all__ = [
     "ChannelSparsity",

@@ -1,13 +1,15 @@
 """What a loss term is, and what it sees of a training step."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, ClassVar
 
 from torch import Tensor, nn
 
-from lightning_modules.losses.prototypes import prototype_logits
+from lightning_modules.losses.prototypes import episode_labels, prototype_logits
+from lightning_modules.matching import Matching, NearestMean
 from lightning_modules.readouts import ClassReadout
 
 
@@ -23,6 +25,10 @@ class Outputs:
     activity: Tensor
     operations: Tensor | None
 
+    def labelled_embeddings(self) -> tuple[Tensor, Tensor, Matching]:
+        """``[B, features]``, each clip's class, and how they are compared."""
+        raise NotImplementedError
+
 
 @dataclass(frozen=True)
 class ClipOutputs(Outputs):
@@ -31,6 +37,11 @@ class ClipOutputs(Outputs):
     evidence: Tensor
     labels: Tensor
     readout: ClassReadout
+    embed: Callable[[], Tensor] | None = None
+
+    def labelled_embeddings(self) -> tuple[Tensor, Tensor, Matching]:
+        assert self.embed is not None
+        return self.embed(), self.labels, self.readout.matching
 
 
 @dataclass(frozen=True)
@@ -45,6 +56,12 @@ class EpisodeOutputs(Outputs):
     embeddings: Tensor
     slow: Tensor | None
     n_shot: int
+    matching: Matching = field(default_factory=NearestMean)
+
+    def labelled_embeddings(self) -> tuple[Tensor, Tensor, Matching]:
+        n_way, clips = self.embeddings.shape[:2]
+        labels = episode_labels(n_way, clips, self.embeddings.device)
+        return self.embeddings.flatten(2).flatten(0, 1), labels, self.matching
 
     @cached_property
     def logits_and_targets(self) -> tuple[Tensor, Tensor]:

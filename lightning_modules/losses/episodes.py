@@ -1,14 +1,11 @@
-"""The few-shot paper's three losses (Jing et al., Eqs. 1 and 8-10), and our recipe's one."""
+"""The few-shot paper's three losses (Jing et al., Eqs. 1 and 8-10)."""
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from lightning_modules.constants import constant
 from lightning_modules.losses.base import EpisodeOutputs, Loss
-from lightning_modules.losses.prototypes import episode_labels, prototype_logits
-
-PAIR_SHARPNESS = 20.0
+from lightning_modules.losses.prototypes import prototype_logits
 
 
 class PrototypeCrossEntropy(Loss):
@@ -46,34 +43,3 @@ class ChannelSparsity(Loss):
 
     def forward(self, outputs: EpisodeOutputs) -> Tensor:
         return -(outputs.embeddings.amax(-1) - outputs.embeddings.mean(-1)).square().mean()
-
-
-class PairContrast(Loss):
-    """The cross-entropy with which each clip picks each other one of its class, out of all others.
-
-    It is the supervised contrastive loss (Khosla et al., 2020), for embeddings of length 1.
-    """
-
-    takes = EpisodeOutputs
-
-    def forward(self, outputs: EpisodeOutputs) -> Tensor:
-        embeddings = outputs.embeddings.flatten(2)
-        n_way, clips, _ = embeddings.shape
-        vectors = embeddings.flatten(0, 1).float()
-        itself = _itself(len(vectors), vectors.device)
-        # In bf16, logits of this size would come in steps of 0.125.
-        with torch.autocast(vectors.device.type, enabled=False):
-            logits = (PAIR_SHARPNESS * vectors @ vectors.T).masked_fill(itself, -1e4)
-        return F.cross_entropy(logits, _classmates(n_way, clips, vectors.device))
-
-
-@constant
-def _itself(clips: int, device: torch.device) -> Tensor:
-    return torch.eye(clips, dtype=torch.bool, device=device)
-
-
-@constant
-def _classmates(n_way: int, clips: int, device: torch.device) -> Tensor:
-    """For each clip, equal shares for the others of its class."""
-    labels = episode_labels(n_way, clips, device)
-    return ((labels[:, None] == labels) & ~_itself(len(labels), device)) / (clips - 1)

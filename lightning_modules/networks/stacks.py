@@ -39,6 +39,7 @@ class NormedStack(Stack):
         threshold: float | None = None,
         surrogate: Surrogate | None = None,
         backend: Backend = "auto",
+        pooled_blocks: int | None = None,
     ) -> None:
         """Build the network.
 
@@ -50,13 +51,18 @@ class NormedStack(Stack):
             threshold: The membrane above which a neuron fires; by default the model's.
             surrogate: The surrogate gradient; by default the model's.
             backend: auto is Numba on a CPU and Triton on CUDA; snntorch is the reference.
+            pooled_blocks: Only the first so many blocks halve the picture; by default all.
         """
         require_positive("model", channels=min(channels, default=0))
         model = as_neuron(neuron, decay=decay, threshold=threshold, surrogate=surrogate)
+        pooled = len(channels) if pooled_blocks is None else pooled_blocks
+        pools = [Pool.AFTER_NEURON] * pooled + [Pool.NONE] * len(channels)
         super().__init__(
             [
-                SpikingConv(before, after, model, Pool.AFTER_NEURON, True, backend)
-                for before, after in pairwise([in_channels, *channels])
+                SpikingConv(before, after, model, pool, True, backend)
+                for (before, after), pool in zip(
+                    pairwise([in_channels, *channels]), pools, strict=False
+                )
             ]
         )
 

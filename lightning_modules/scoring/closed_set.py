@@ -7,9 +7,10 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from datamodules.batches import NONE
+from lightning_modules.matching import Enrolment, Matching
+from lightning_modules.nearest import best_label, nearest_examples
 from lightning_modules.scoring.collecting import Rows
 from lightning_modules.scoring.groups import GroupNames, by_condition_and_view
-from lightning_modules.scoring.matching import best_label, class_means, cosines, nearest_examples
 from lightning_modules.scoring.scores import Z_95, Answers, ClipHits, Scores, confusion
 
 
@@ -33,13 +34,17 @@ def score_classifier(rows: Rows, names: GroupNames) -> Scores:
     return scores
 
 
-def score_class_means(rows: Rows, training: Rows, n_classes: int, names: GroupNames) -> Scores:
-    """The nearest mean of the training clips' pooled frames, if every class has some."""
-    means, classes = class_means(training["pooled"], training["labels"])
+def score_by_examples(
+    rows: Rows, training: Rows, n_classes: int, names: GroupNames, matching: Matching
+) -> Scores:
+    """The pooled frames against those of the training clips, if every class has some."""
+    classes = training["labels"].unique()
     if classes.tolist() != list(range(n_classes)):
         return Scores()
-    similarities = cosines(rows["pooled"], means).double()
-    return _score(best_label(similarities, classes), similarities.amax(1), rows, n_classes, names)
+    examples = [training["pooled"][training["labels"] == label] for label in classes]
+    closeness, likeness = Enrolment.of(matching, examples).compare(rows["pooled"])
+    answers = best_label(closeness, classes).where(rows["pooled"].any(1), NONE)
+    return _score(answers, likeness.amax(1).double(), rows, n_classes, names)
 
 
 def with_nearest_examples(answers: Answers, rows: Rows, training: Rows) -> Answers:

@@ -6,9 +6,11 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 from datamodules.batches import NONE, EpisodeProtocol
+from lightning_modules.matching import Matching
 from lightning_modules.nearest import sole_best
 from lightning_modules.scoring.scores import Z_95, ClipHits
 
@@ -89,19 +91,44 @@ def _by_class(labels: Tensor) -> dict[int, np.ndarray]:
     return {label: np.flatnonzero(labels.numpy() == label) for label in classes}
 
 
+class Compared:
+    """A split's embeddings, whose similarities are worked out once for all its episodes."""
+
+    def __init__(self, embeddings: Tensor, matching: Matching) -> None:
+        self.vectors, self._matching = embeddings.flatten(1), matching
+        is_small = len(self.vectors) <= MAX_GRAM_CLIPS
+        self._pairs = self._pairs_of(self.vectors) if is_small else None
+
+    def choices(self, examples: Tensor, queries: Tensor) -> Tensor:
+        """``[episodes, queries]``: the way that each query takes, or `NONE`."""
+        (_, ways, shots), examples, pairs = examples.shape, examples.flatten(1), self._pairs
+        if pairs is None:
+            used, places = torch.cat([examples, queries], 1).unique(return_inverse=True)
+            examples, queries = places.tensor_split([ways * shots], 1)
+            pairs = self._pairs_of(self.vectors[used])
+        members = F.one_hot(torch.arange(ways).repeat_interleave(shots)).double()
+        votes = self._matching.votes(pairs[examples[..., None], examples[:, None]], members)
+        closeness = self._matching.closeness(pairs[queries[..., None], examples[:, None]], votes)
+        return sole_best(closeness.round(decimals=9))
+
+    def _pairs_of(self, vectors: Tensor) -> Tensor:
+        vectors = vectors.double()
+        return self._matching.pairs(vectors, vectors).double()
+
+
 class Outcome:
-    """Episodes in which each query took the class whose examples' mean is nearest.
+    """Episodes in which each query took the class that the matching chose.
 
     Attributes:
         answers: The class given to each of the episodes' ``queries``, or `NONE`.
     """
 
-    def __init__(self, episodes: Episodes, embeddings: Tensor, labels: Tensor) -> None:
+    def __init__(self, episodes: Episodes, clips: Compared, labels: Tensor) -> None:
         self.episodes, self._labels = episodes, labels
-        vectors, queries = embeddings.flatten(1), episodes.queries.clamp(min=0).flatten(1)
+        vectors, queries = clips.vectors, episodes.queries.clamp(min=0).flatten(1)
         size = len(queries) if len(vectors) <= MAX_GRAM_CLIPS else 1
         parts = zip(episodes.examples.split(size), queries.split(size), strict=True)
-        choice = torch.cat([_nearest_prototypes(vectors, *part) for part in parts])
+        choice = torch.cat([clips.choices(*part) for part in parts])
         answers = labels[episodes.examples[..., 0]].gather(1, choice.clamp(min=0))
         answers[(choice == NONE) | ~vectors.any(1)[queries]] = NONE
         self.answers = answers.view_as(episodes.queries)
@@ -131,16 +158,3 @@ class Outcome:
         as_example = total(examples, surplus.expand_as(examples))
         scale = (weights > 0).sum() / weights.sum()
         return ClipHits(rates, scale * weights, scale * as_example)
-
-
-def _nearest_prototypes(vectors: Tensor, examples: Tensor, queries: Tensor) -> Tensor:
-    """``[episodes, queries]``. Distances to a mean follow from the clips' inner products."""
-    used = torch.cat([examples.flatten(), queries.flatten()]).unique()
-    examples, queries = (
-        torch.searchsorted(used, each.contiguous()) for each in (examples, queries)
-    )
-    vectors = vectors[used].double()
-    gram = vectors @ vectors.T
-    inner = gram[queries[:, :, None, None], examples[:, None]].mean(-1)
-    norms = gram[examples[..., None], examples[..., None, :]].mean((-1, -2))
-    return sole_best((2 * inner - norms[:, None]).round(decimals=9))

@@ -7,36 +7,43 @@ import torch
 from torch import Tensor
 
 from datamodules.batches import NONE, EpisodeProtocol
+from lightning_modules.matching import Matching
+from lightning_modules.matching.strangers import Judge
+from lightning_modules.nearest import nearest_examples
 from lightning_modules.scoring.collecting import Rows
 from lightning_modules.scoring.episodes import (
+    Compared,
     Episodes,
     Outcome,
     draw_episodes,
     draw_new_person_episodes,
 )
-from lightning_modules.scoring.matching import nearest_examples
-from lightning_modules.scoring.open_set import Enrolment, Judge, open_set_scores
+from lightning_modules.scoring.open_set import Trial, open_set_scores
 from lightning_modules.scoring.scores import Answers, Scores, confusion
 
 NEW_PERSON = "_new_person"
 OPEN_SET_EPISODES = 200
 
 
-def validate_few_shot(rows: Rows, protocol: EpisodeProtocol) -> Scores:
+def validate_few_shot(rows: Rows, protocol: EpisodeProtocol, matching: Matching) -> Scores:
     """The paper's protocol alone. ``acc`` is the mean over the numbers of shots."""
-    outcomes = _play(rows, _paper_episodes(rows, protocol))
+    outcomes = _play(rows, matching, _paper_episodes(rows, protocol))
     metrics = _metrics(rows, outcomes)
     if outcomes:
         metrics["acc"] = sum(metrics[name] for name in outcomes) / len(outcomes)
     return Scores(metrics)
 
 
-def score_few_shot(rows: Rows, protocol: EpisodeProtocol, judge: Judge | None = None) -> Scores:
+def score_few_shot(
+    rows: Rows, protocol: EpisodeProtocol, matching: Matching, judge: Judge | None = None
+) -> Scores:
     """The paper's protocol and, where people are known, episodes by a new person.
 
     Answers, confusion and the open set are those of the most shots, by a new person if possible.
     """
-    outcomes = _play(rows, _paper_episodes(rows, protocol) | _new_person_episodes(rows, protocol))
+    outcomes = _play(
+        rows, matching, _paper_episodes(rows, protocol) | _new_person_episodes(rows, protocol)
+    )
     scores = Scores(
         _metrics(rows, outcomes),
         chance=dict.fromkeys(outcomes, 1 / protocol.n_way),
@@ -52,8 +59,8 @@ def score_few_shot(rows: Rows, protocol: EpisodeProtocol, judge: Judge | None = 
     scores.answers = _answers(rows, queries, answers, rows["person" if by_others else "indices"])
     if judge is None:
         return scores
-    enrolments = _enrolments(rows["embeddings"].flatten(1).float(), outcome.episodes)
-    return scores | open_set_scores(enrolments, judge, by_angle=False)
+    trials = _trials(rows["embeddings"].flatten(1).float(), outcome.episodes)
+    return scores | open_set_scores(trials, matching, judge)
 
 
 def _paper_episodes(rows: Rows, protocol: EpisodeProtocol) -> dict[str, Episodes | None]:
@@ -72,9 +79,12 @@ def _new_person_episodes(rows: Rows, protocol: EpisodeProtocol) -> dict[str, Epi
     }
 
 
-def _play(rows: Rows, drawn: Mapping[str, Episodes | None]) -> dict[str, Outcome]:
+def _play(
+    rows: Rows, matching: Matching, drawn: Mapping[str, Episodes | None]
+) -> dict[str, Outcome]:
+    clips = Compared(rows["embeddings"], matching)
     return {
-        name: Outcome(episodes, rows["embeddings"], rows["labels"])
+        name: Outcome(episodes, clips, rows["labels"])
         for name, episodes in drawn.items()
         if episodes is not None
     }
@@ -111,8 +121,7 @@ def _commonest(queries: Tensor, answers: Tensor, clips: int) -> tuple[Tensor, Te
     return torch.tensor(commonest), torch.tensor(times)
 
 
-def _enrolments(vectors: Tensor, episodes: Episodes) -> Iterator[Enrolment]:
+def _trials(vectors: Tensor, episodes: Episodes) -> Iterator[Trial]:
     for examples, queries in list(zip(*episodes, strict=True))[:OPEN_SET_EPISODES]:
         ways, places = torch.where(queries != NONE)
-        counts = [examples.size(1)] * len(examples)
-        yield Enrolment(vectors[examples].mean(1), counts, vectors[queries[ways, places]], ways)
+        yield Trial(list(vectors[examples]), vectors[queries[ways, places]], ways)

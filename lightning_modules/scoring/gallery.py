@@ -1,9 +1,9 @@
 """Scoring people whom the network never saw: probes against a gallery of their other clips."""
 
-import math
 import statistics
 from collections import defaultdict
 from collections.abc import Callable
+from functools import partial
 
 import torch
 import torch.nn.functional as F
@@ -11,26 +11,29 @@ from torch import Tensor
 from torchmetrics.functional.classification import binary_eer
 
 from datamodules.batches import NONE
+from lightning_modules.matching import Enrolment, Matching
+from lightning_modules.matching.enrolment import Comparison
+from lightning_modules.matching.strangers import Judge
+from lightning_modules.nearest import best_label, cosines, nearest_examples
 from lightning_modules.scoring.collecting import Rows
 from lightning_modules.scoring.groups import GroupNames, by_condition_and_view, conditions, members
-from lightning_modules.scoring.matching import best_label, class_means, cosines, nearest_examples
-from lightning_modules.scoring.open_set import Enrolment, Judge, open_set_scores
+from lightning_modules.scoring.open_set import Trial, open_set_scores
 from lightning_modules.scoring.scores import Answers, ClipHits, Scores, confusion
 
-OPEN_SET_QUESTIONS = 2000  # few probes each meet several sets of names
+HOUSEHOLDS = 60
 
 
 def score_gallery(
-    rows: Rows, is_novel: Tensor, names: GroupNames, judge: Judge | None = None
+    rows: Rows, is_novel: Tensor, names: GroupNames, matching: Matching, judge: Judge | None = None
 ) -> Scores:
-    """A probe takes the person whose mean gallery embedding is nearest by angle."""
+    """A probe takes the person of the gallery whom the matching chooses."""
     is_gallery, is_probe = is_novel & rows["gallery"], is_novel & ~rows["gallery"]
     if not is_gallery.any() or not is_probe.any():
         return Scores()
     embeddings, labels = rows["embeddings"].float(), rows["labels"]
-    prototypes, people = class_means(embeddings[is_gallery], labels[is_gallery])
-    similarities = cosines(embeddings, prototypes)
-    answers, is_genuine = best_label(similarities, people), labels[:, None] == people
+    gallery = embeddings[is_gallery], labels[is_gallery]
+    people, (_, similarities) = gallery[1].unique(), _compared(matching, embeddings, *gallery)
+    answers, is_genuine = _nearest_person(matching, embeddings, *gallery), labels[:, None] == people
 
     def rank1(clips: Tensor) -> float:
         return (answers == labels)[clips].double().mean().item()
@@ -41,7 +44,7 @@ def score_gallery(
 
     ranks = {"rank1": rank1(is_probe)}
     ranks |= by_condition_and_view("rank1", rank1, rows, names, is_probe)
-    ranks |= _across_views(rows, is_gallery, is_probe, names)
+    ranks |= _across_views(rows, is_gallery, is_probe, names, matching)
     errors = {"eer": eer(is_probe)} | by_condition_and_view("eer", eer, rows, names, is_probe)
 
     directions, wanted = F.normalize(embeddings), answers.where(answers != NONE, labels)
@@ -61,15 +64,13 @@ def score_gallery(
     is_enrolled = is_probe & is_genuine.any(1)
     if judge is None or len(people) < 2 or not is_enrolled.any():
         return scores
-    counts = is_genuine[is_gallery].sum(0).tolist()
     truths = is_genuine[is_enrolled].int().argmax(1)
-    enrolment = Enrolment(prototypes, counts, embeddings[is_enrolled], truths)
-    draws = math.ceil(OPEN_SET_QUESTIONS / len(truths))
-    return scores | open_set_scores([enrolment], judge, by_angle=True, draws=draws)
+    trial = Trial(_by_person(*gallery), embeddings[is_enrolled], truths)
+    return scores | open_set_scores([trial], matching, judge, HOUSEHOLDS)
 
 
 def _across_views(
-    rows: Rows, is_gallery: Tensor, is_probe: Tensor, names: GroupNames
+    rows: Rows, is_gallery: Tensor, is_probe: Tensor, names: GroupNames, matching: Matching
 ) -> dict[str, float]:
     """Rank-1 with a gallery of one view, as the mean over all pairs of different views.
 
@@ -94,7 +95,7 @@ def _across_views(
         return found
 
     pairs: dict[str, list[float]] = defaultdict(list)
-    for (condition, _), found in rates(_nearest_person).items():
+    for (condition, _), found in rates(partial(_nearest_person, matching)).items():
         pairs[f"rank1_cross_view_{condition}"] += found
     for (condition, view), found in rates(_nearest_sequence).items():
         pairs[f"rank1_opengait_{condition}"].append(statistics.fmean(found))
@@ -102,9 +103,17 @@ def _across_views(
     return {name: statistics.fmean(found) for name, found in pairs.items()}
 
 
-def _nearest_person(probes: Tensor, gallery: Tensor, owners: Tensor) -> Tensor:
-    prototypes, people = class_means(gallery, owners)
-    return best_label(cosines(probes, prototypes), people)
+def _by_person(gallery: Tensor, owners: Tensor) -> list[Tensor]:
+    return [gallery[owners == person] for person in owners.unique()]
+
+
+def _compared(matching: Matching, probes: Tensor, gallery: Tensor, owners: Tensor) -> Comparison:
+    return Enrolment.of(matching, _by_person(gallery, owners)).compare(probes)
+
+
+def _nearest_person(matching: Matching, probes: Tensor, gallery: Tensor, owners: Tensor) -> Tensor:
+    closeness = _compared(matching, probes, gallery, owners).closeness
+    return best_label(closeness, owners.unique()).where(probes.any(1), NONE)
 
 
 def _nearest_sequence(probes: Tensor, gallery: Tensor, owners: Tensor) -> Tensor:

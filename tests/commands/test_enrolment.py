@@ -6,7 +6,6 @@ from pathlib import Path
 
 import pytest
 import torch
-import torch.nn.functional as F
 
 from datamodules.errors import InputError
 from datamodules.events import files
@@ -112,23 +111,16 @@ def test_a_name_takes_two_bytes_a_feature_however_many_its_examples(saved):
     assert [loaded.recognize(clip(kind, 9)) for kind in range(10)] == answers
 
 
-def test_the_nearest_name_against_brute_force_as_names_come_and_go():
-    from kinespike.recognition.gallery import Enrolled, Gallery
-
-    generator, gallery, means = torch.Generator().manual_seed(0), Gallery(), {}
-    for number in range(40):
-        examples = (1 + number % 3) * torch.rand(3, 20, generator=generator)
-        gallery.add(Enrolled.of(str(number), examples, [1, 1, 1]))
-        means[str(number)] = examples.mean(0).half().float()
-        for query in 2 * torch.rand(3, 20, generator=generator):
-            by_distance = min(means, key=lambda name: (means[name] - query).norm())
-            by_angle = max(means, key=lambda name: F.cosine_similarity(means[name], query, dim=0))
-            assert gallery.nearest(query, by_angle=False).name == by_distance
-            assert gallery.nearest(query, by_angle=True).name == by_angle
-        if number % 4 == 3:
-            gallery.remove(by_distance)
-            del means[by_distance]
-            assert gallery.nearest(query, by_angle=False).name != by_distance
+def test_negative_examples_are_unknown_and_are_kept(saved):
+    recognizer = Recognizer.load(saved)
+    recognizer.threshold = -1
+    assert recognizer.recognize(clip(5, 1)).label is not None
+    recognizer.ignore(clip(5))
+    recognizer.save(saved)
+    recognizer = Recognizer.load(saved)
+    recognizer.ignore([clip(7)])
+    labels = [recognizer.recognize(clip(kind, 1)).label for kind in (1, 3, 5, 7)]
+    assert (labels, recognizer.names) == (["wave", "clap", None, None], ["wave", "clap"])
 
 
 def test_version_1_keeps_its_names_and_reads_video_at_full_size():

@@ -187,7 +187,7 @@ def test_it_has_an_auxiliary_twin_in_few_shot_training(gestures):
             "TinyNet has no option --model.neuron",
         ),
         (["--model.network=lab.Missing"], "lab.Missing cannot be imported"),
-        (["--model.losses.pairs=PairContrast"], "is not for Classification"),
+        (["--model.losses.ld=PrototypeCrossEntropy"], "is not for Classification"),
         (["--model.readout=Harmonics"], "gives embeddings, not classes"),
         (["--model.decay=2"], "decay must be from 0 to 1"),
         (["--lr_scheduler.step_size=2"], "name a class with --model.lr_scheduler"),

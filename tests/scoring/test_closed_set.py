@@ -2,9 +2,10 @@ import pytest
 import torch
 
 from datamodules.batches import NONE
+from lightning_modules.matching import NearestMean
 from lightning_modules.readouts import SpikeCounts
 from lightning_modules.scoring.baseline import PooledFrames
-from lightning_modules.scoring.closed_set import score_class_means, score_classifier
+from lightning_modules.scoring.closed_set import score_by_examples, score_classifier
 from lightning_modules.scoring.collecting import ClipCollector
 
 
@@ -41,5 +42,5 @@ def test_the_baseline_tells_a_motion_from_its_reverse_only_with_cosines(harmonic
     pool, labels = PooledFrames(harmonics), torch.arange(3)
     training = {"pooled": pool(frames), "labels": labels}
     rows = {"pooled": pool(7 * frames.roll(1, 3)), "labels": labels}
-    scores = score_class_means(rows, training, 3, {})
+    scores = score_by_examples(rows, training, 3, {}, NearestMean(by_angle=True))
     assert (scores.metrics["acc"], scores.chance["acc"]) == (accuracy, 1 / 3)

@@ -5,10 +5,12 @@ import pytest
 import torch
 from scipy.spatial.distance import cosine
 
-from lightning_modules.calibration import Calibration
+from lightning_modules.matching import NearestMean
+from lightning_modules.matching.strangers import FixedThresholds
 from lightning_modules.scoring.gallery import score_gallery
-from lightning_modules.scoring.open_set import Enrolment, open_set_scores
+from lightning_modules.scoring.open_set import Trial, open_set_scores
 
+BY_ANGLE = NearestMean(by_angle=True)
 NAMES = {"condition": ["bg", "nm"], "view": ["000", "018", "036"]}
 
 
@@ -21,7 +23,7 @@ def scored(embeddings, labels, gallery, conditions, views):
     columns = {"labels": labels, "gallery": gallery, "condition": conditions, "view": views}
     rows = {name: torch.tensor(values) for name, values in columns.items()}
     rows |= {"embeddings": embeddings, "indices": torch.arange(len(labels))}
-    return score_gallery(rows, torch.ones(len(labels)).bool(), NAMES)
+    return score_gallery(rows, torch.ones(len(labels)).bool(), NAMES, BY_ANGLE)
 
 
 def test_gallery_scores_on_paper():
@@ -76,15 +78,15 @@ def test_opengaits_protocol_against_loops(seed):
 
 
 def test_the_open_set_on_paper():
-    """Two names, at 0 and 90 degrees: each query meets its own alone, and the other alone."""
-    calibration = Calibration(torch.zeros(2), [np.cos(np.deg2rad(angle)) for angle in (55, 25)], -1)
-    queries = torch.cat([at_angles(10, 50, 60), torch.zeros(1, 2)])
-    enrolment = Enrolment(at_angles(0, 90), [1, 2], queries, torch.tensor([0, 1, 0, 0]))
-    # To their own name the angles are 10, 40 and 60, and to the other 80, 50 and 30. One is silent.
-    assert open_set_scores([enrolment], calibration.judge, True).metrics == pytest.approx(
+    """Two names, at 0 and 90 degrees, of which one is enrolled. Both ways give the same counts."""
+    judge = FixedThresholds(torch.zeros(2), [np.cos(np.deg2rad(35))], -1)
+    queries = torch.cat([at_angles(10, 50, 60, 80, 40, 30), torch.zeros(2, 2)])
+    trial = Trial(at_angles(0, 90).split(1), queries, torch.tensor([0, 0, 0, 1, 1, 1, 0, 1]))
+    # The known are 10, 50 and 60 degrees off, strangers 80, 40 and 30. One of each is silent.
+    assert open_set_scores([trial], BY_ANGLE, judge, draws=1).metrics == pytest.approx(
         {
             "known_named": 1 / 4,
             "strangers_accepted": 1 / 4,
-            "open_set_auroc": (4 + 3 + 2 + 1 / 2) / 16,
+            "open_set_auroc": (4 + 2 + 2 + 1 / 2) / 16,
         }
     )

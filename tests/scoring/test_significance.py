@@ -6,7 +6,13 @@ import torch
 from scipy import special, stats
 
 from datamodules.batches import EpisodeProtocol
-from lightning_modules.scoring.episodes import Outcome, draw_episodes, draw_new_person_episodes
+from lightning_modules.matching import NearestMean
+from lightning_modules.scoring.episodes import (
+    Compared,
+    Outcome,
+    draw_episodes,
+    draw_new_person_episodes,
+)
 from lightning_modules.scoring.significance import Tally, accuracy, difference
 
 
@@ -69,7 +75,7 @@ def test_coverage_of_episodes_that_share_their_clips(by_person):
     for _ in range(300):
         styles = by_person * torch.randn(3, 8, 4, generator=generator)[labels, people]
         embeddings = 2.5 * torch.eye(4)[labels] + torch.randn(48, 4, generator=generator) + styles
-        outcome = Outcome(episodes, embeddings, labels)
+        outcome = Outcome(episodes, Compared(embeddings, NearestMean()), labels)
         rates, weights, as_example = outcome.clip_hits()
         hits = np.bincount(units, rates * weights + as_example)
         estimate = accuracy(Tally(hits[None], np.bincount(units, weights)))

@@ -1,0 +1,42 @@
+"""A loss on all pairs of a batch's clips."""
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from datamodules.errors import require
+from lightning_modules.constants import constant
+from lightning_modules.losses.base import Loss, Outputs
+
+
+class PairContrast(Loss):
+    """The cross-entropy with which each clip picks each other one of its class, out of all others.
+
+    It is the supervised contrastive loss (Khosla et al., 2020), for embeddings of length 1. Clips
+    are compared as the test will compare them, so with time warping if the readout has it.
+    """
+
+    def __init__(self, weight: float = 1.0, sharpness: float = 20.0) -> None:
+        """Weigh the term.
+
+        Args:
+            weight: Its factor in the loss.
+            sharpness: The logit of a similarity of 1.
+        """
+        super().__init__(weight)
+        require(sharpness > 0, f"a loss's sharpness must be above 0, not {sharpness}")
+        self.sharpness = sharpness
+
+    def forward(self, outputs: Outputs) -> Tensor:
+        embeddings, labels, matching = outputs.labelled_embeddings()
+        vectors, itself = embeddings.float(), _itself(len(labels), labels.device)
+        # In bf16, logits of this size would come in steps of 0.125.
+        with torch.autocast(vectors.device.type, enabled=False):
+            logits = (self.sharpness * matching.pairs(vectors, vectors)).masked_fill(itself, -1e4)
+        classmates = ((labels[:, None] == labels) ^ itself).float()
+        return F.cross_entropy(logits, classmates / classmates.sum(1, keepdim=True).clamp(min=1))
+
+
+@constant
+def _itself(clips: int, device: torch.device) -> Tensor:
+    return torch.eye(clips, dtype=torch.bool, device=device)

@@ -1,0 +1,39 @@
+"""Time warping, as the best of a fixed family of smooth warps.
+
+That is one matrix product, on any device and with a gradient, where dynamic programming would be
+a loop over steps. It names real gestures as well as the full search does.
+"""
+
+from itertools import product
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from lightning_modules.constants import constant
+
+KNOTS = 3  # between the two clips' starts and their ends, which stay together
+LEADS = 0.09 * np.arange(-2, 3)  # of one clip over the other at a knot, as shares of a clip
+MOST_VALUES = 2**24  # of steps' similarities at once
+
+
+def warped_products(queries: Tensor, examples: Tensor) -> Tensor:
+    """``[Q, T, F]`` and ``[E, T, F]`` to ``[Q, E]``: the mean product of the steps that align."""
+    count, steps, _ = examples.shape
+    family, flat = warps(steps, examples.device), examples.flatten(0, 1).T
+    best = []
+    for some in queries.split(max(1, MOST_VALUES // (count * steps**2))):
+        products = (some @ flat).unflatten(2, (count, steps)).transpose(1, 2).flatten(2)
+        best.append((products @ family).amax(2))
+    return torch.cat(best) if len(best) > 1 else best[0]
+
+
+@constant
+def warps(steps: int, device: torch.device) -> Tensor:
+    """``[steps * steps, warps]``: the share of each warp's path that each pair of steps has."""
+    along, paths = (np.arange(2 * steps) + 0.5) / (2 * steps), []
+    for leads in product(LEADS, repeat=KNOTS):
+        lead = np.interp(along, np.linspace(0, 1, KNOTS + 2), [0, *leads, 0])
+        first, second = (((along + side * lead / 2) * steps).astype(int) for side in (1, -1))
+        paths.append(np.bincount(first * steps + second, minlength=steps**2) / len(along))
+    return torch.tensor(np.unique(paths, axis=0).T, dtype=torch.float32).to(device)

@@ -1,0 +1,59 @@
+"""Readouts that start from the frames themselves, and let the network add what those miss."""
+
+from abc import ABC, abstractmethod
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from datamodules.errors import require
+from lightning_modules.readouts.base import Readout
+
+TRAINING_SHARE = 0.85  # or the network would lean on the frames, and learn little
+
+
+class Correcting(Readout, ABC):
+    """Two embeddings of length 1 side by side, so that a similarity is the mean of both's."""
+
+    def __init__(self, share: float) -> None:
+        super().__init__()
+        require(0 <= share <= 1, f"--model.readout.share must be from 0 to 1, not {share}")
+        self.share = share
+
+    @abstractmethod
+    def of_frames(self, frames: Tensor) -> Tensor:
+        """As `forward` gives of the activity: ``[B, ..., features]``, of any length."""
+
+    def read(self, frames: Tensor, activity: Tensor) -> Tensor:
+        share = TRAINING_SHARE if self.training else self.share
+        with torch.autocast(frames.device.type, enabled=False):
+            own, learnt = self.of_frames(frames.float()), self(activity.float())
+            parts = (1 - share) ** 0.5 * _unit(own), share**0.5 * _unit(learnt)
+        return self._silenced(torch.cat(parts, -1), frames)
+
+    def without_network(self, frames: Tensor) -> Tensor:
+        """Zeros take the network's place, so that the same matching applies."""
+        with torch.autocast(frames.device.type, enabled=False):
+            own = _unit(self.of_frames(frames.float()))
+        return self._silenced(F.pad(own, (0, self.learnt_features)), frames).flatten(1)
+
+    @property
+    @abstractmethod
+    def learnt_features(self) -> int: ...
+
+    def _silenced(self, embeddings: Tensor, frames: Tensor) -> Tensor:
+        """A clip with no events is like nothing."""
+        if self.training:
+            return embeddings
+        return (embeddings.transpose(0, -1) * frames.flatten(1).any(1)).transpose(0, -1)
+
+    def require_maps(self, step_shape: torch.Size) -> None:
+        require(
+            len(step_shape) == 3,
+            f"{type(self).__name__} needs activity of [B, T, C, H, W], not of "
+            f"{len(step_shape) + 2} axes; try --model.readout MeanOverTime",
+        )
+
+
+def _unit(features: Tensor) -> Tensor:
+    return F.normalize(features, dim=-1, eps=1e-6)
