@@ -1,26 +1,26 @@
-# Overlay, to be given last: our own few-shot recipe. Under a minute on two cores.
+# Overlay, to be given last: our own few-shot recipe. About a minute on two cores.
+init_from: starter:gestures
 model:
+  extends: methods/steps
   class_path: lightning_modules.few_shot.FewShot
   init_args:
-    network:
-      class_path: lightning_modules.networks.NormedStack
-      init_args:
-        channels: [64]
-    readout: lightning_modules.readouts.Harmonics
+    readout:
+      class_path: lightning_modules.readouts.Steps
+      init_args: {right_half: 0.5}
     losses:
       ld: null
       ls: null
       lc: null
-      pairs: lightning_modules.losses.PairContrast
-    learning_rate: 0.001
+    learning_rate: 0.0005
 data:
   init_args:
-    time_bins: 8
+    time_bins: 12
     n_way: 10
     n_shot: 2
     n_query: 2
     mirror_classes: true
-    episodes_per_epoch: 50
+    augmentation: {jitter: true}
+    episodes_per_epoch: 30
     preprocessing:
       frame_size: [32, 16]
       frame_difference: false
