@@ -1,8 +1,15 @@
 import numpy as np
 import pytest
 
+from datamodules.simulator.actions import act, in_own_way, invent_action
 from datamodules.simulator.body import LEFT, RIGHT, Person
-from datamodules.simulator.clips import SimulatedGesture, SimulatedWalk
+from datamodules.simulator.camera import Camera, Shadow
+from datamodules.simulator.clips import (
+    SimulatedAction,
+    SimulatedGesture,
+    SimulatedStroll,
+    SimulatedWalk,
+)
 from datamodules.simulator.gestures import GESTURES, invent, perform
 from datamodules.simulator.walking import walk
 from datamodules.transforms import SpatialDensityFilter
@@ -84,3 +91,34 @@ def test_background_noise_is_as_in_dvs128_gesture():
         for events in clips
     ]
     assert 0.01 < np.mean(isolated) / 128**2 < 0.035
+
+
+@pytest.mark.parametrize("seed", range(25))
+def test_an_action_leaves_rest_and_returns_with_its_bones_whole(seed):
+    rng = np.random.default_rng(seed)
+    _, pose = act(in_own_way(invent_action(rng), 1, rng), PERSON, 30, rng)
+    ends = np.stack([limb[1] for limbs in (pose.arms, pose.legs) for limb in limbs.values()])
+    away = np.linalg.norm(ends - ends[:, :1], axis=2).max(0)
+    assert away[-1] < 0.1 < away.max()
+    for side, (elbow, hand) in pose.arms.items():
+        knee, ankle, _ = pose.legs[side]
+        for bone in (elbow - PERSON.shoulder(pose.neck, side, pose.across), hand - elbow):
+            assert np.linalg.norm(bone, axis=1) == pytest.approx(PERSON.arm / 2)
+        assert np.linalg.norm(ankle - knee, axis=1) == pytest.approx((PERSON.leg - 0.05) / 2)
+
+
+@pytest.mark.parametrize("view", [0, 70, 200])
+def test_a_shadow_falls_on_the_ground_and_then_climbs_the_wall(view):
+    points, camera = np.array([[0, 0.4, 0], [0, 1.5, 0]]), Camera(9, 0, 0, view, focal=10)
+    cast = camera.project(Shadow((1, 2), wall=1, darkness=1).cast(points, view))
+    # 0.4 m to the right and 0.8 away, on the ground; 0.5 m right and 1 away, and 1 m up the wall.
+    assert cast == pytest.approx(np.array([[64 + 4 / 9.8, 64, 9.8], [64.5, 63, 10]]))
+
+
+def test_the_varied_clips_follow_their_fields():
+    for make in (
+        lambda take: SimulatedAction(action=2, person=1, take=take),
+        lambda take: SimulatedStroll(person=1, take=take),
+    ):
+        first, again, other = (make(take).read().events.tobytes() for take in (0, 0, 1))
+        assert first == again != other
