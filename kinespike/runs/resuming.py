@@ -70,7 +70,13 @@ def differences(first: Settings, second: Settings) -> list[str]:
         for each in (first, second)
     )
     names = [name for name in one | other if name not in _PRACTICAL]
-    return [shortened(f"--{name}") for name in names if one.get(name) != other.get(name)]
+    # A switch that is off is the same as one that did not exist yet.
+    changed = (name for name in names if one.get(name) != other.get(name))
+    return [shortened(f"--{name}") for name in changed if not _is_off(one, other, name)]
+
+
+def _is_off(one: Settings, other: Settings, name: str) -> bool:
+    return one.get(name, False) is False and other.get(name, False) is False
 
 
 def run_to_fit(
