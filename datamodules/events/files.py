@@ -132,3 +132,10 @@ def existing_folder(root: str | Path, hint: str = "") -> Path:
     path = Path(root).expanduser()
     require(path.is_dir(), f"{path} is not a folder{hint}")
     return path
+
+
+def recordings_at(place: Path) -> list[Path]:
+    """What is named and is no recording stays, so that the reader says what is wrong with it."""
+    paths, skipped = survey(place) if place.is_dir() else ([], [])
+    report_skipped(skipped)
+    return paths or [place]

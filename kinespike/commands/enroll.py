@@ -1,5 +1,6 @@
 """``kinespike enroll``."""
 
+import logging
 from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
@@ -14,7 +15,11 @@ from kinespike.commands.options import CommandParser, reader_options
 from kinespike.starting import import_recognition
 
 if TYPE_CHECKING:
-    from kinespike.recognition import Recognizer
+    from kinespike.recognition import Recognizer, Take
+
+MOST_PAIRS = 10
+
+log = logging.getLogger(__name__)
 
 
 def main(arguments: Sequence[str]) -> None:
@@ -32,7 +37,16 @@ def main(arguments: Sequence[str]) -> None:
     parser.add_argument(
         "--examples",
         type=Path,
-        help="a folder of <name>/<recording>, with one to five for each name",
+        help="a folder of <name>/<recording>, with one to five takes for each name; "
+        "a recording may hold several, with rests between",
+    )
+    parser.add_argument(
+        "--ignore",
+        type=Path,
+        nargs="+",
+        default=[],
+        metavar="PATH",
+        help="recordings, or folders of them, of other motion or of strangers, to call unknown",
     )
     parser.add_argument("--out", type=Path, required=True, help="the recogniser file")
     parser.add_argument(
@@ -42,10 +56,16 @@ def main(arguments: Sequence[str]) -> None:
         metavar="NAME",
         help="names to forget, before any are added",
     )
+    parser.add_argument(
+        "--remove_ignored", action="store_true", help="forget all that --ignore added before"
+    )
     parser.add_trust_option()
     parser.add_reader_options()
     given = parser.parse_args(arguments)
-    require(given.examples or given.remove, "give --examples, or names to --remove")
+    require(
+        given.examples or given.ignore or given.remove or given.remove_ignored,
+        "give --examples, recordings to --ignore, or names to --remove",
+    )
     out = printable(given.out)
     checkpoint = starters.file_of(given.starter) if given.starter else given.ckpt_path
     require(
@@ -60,6 +80,7 @@ def main(arguments: Sequence[str]) -> None:
         class_recordings(files.existing_folder(given.examples)) if given.examples else ({}, [])
     )
     files.report_skipped(skipped)
+    negatives = [path for place in given.ignore for path in files.recordings_at(place)]
 
     import_recognition()
     with locked(given.out):
@@ -67,10 +88,48 @@ def main(arguments: Sequence[str]) -> None:
         recognizer.read_options = reader_options(given, asdict(recognizer.read_options))
         for name in given.remove:
             recognizer.remove(name)
-        for name, paths in examples.items():
-            recognizer.enroll(name, paths)
+        if given.remove_ignored:
+            recognizer.forget_ignored()
+        found = {name: recognizer.enroll(name, paths) for name, paths in examples.items()}
+        ignored = recognizer.ignore(negatives) if negatives else []
         recognizer.save(given.out)
+    for name, takes in found.items():
+        _tell(name, examples[name], takes)
+    if ignored:
+        _tell("to ignore", negatives, ignored)
+    _warn_of_alike(
+        [pair for pair in recognizer.alike() if {*pair} & {*found, *[None] * bool(ignored)}]
+    )
     print(f"{out} knows {len(recognizer.names)} names: {listed(recognizer.names, 50)}")
+
+
+def _tell(name: str, paths: list[Path], takes: list["Take"]) -> None:
+    count = sum(take.is_enrolled for take in takes)
+    print(f"{printable(name)}: {count} take{'s' * (count != 1)}")
+    for number, path in enumerate(paths):
+        own = [take for take in takes if take.clip == number]
+        if len(own) > 1:
+            print(f"  {printable(path)} holds {len(own)}: {', '.join(map(_times, own))}")
+        for take in (take for take in own if not take.agrees):
+            log.warning(
+                "%s%s is unlike the other takes of %r%s",
+                printable(path),
+                f" at {_times(take)}" * (len(own) > 1),
+                name,
+                "; check that it shows the same" if take.is_enrolled else ", and is left out",
+            )
+
+
+def _times(take: "Take") -> str:
+    return f"{take.start_us / 1e6:.1f}-{take.end_us / 1e6:.1f} s"
+
+
+def _warn_of_alike(pairs: list[tuple[str, str | None]]) -> None:
+    for name, other in pairs[:MOST_PAIRS]:
+        rival = "a recording to ignore" if other is None else repr(other)
+        log.warning("%r and %s are too alike to be told apart reliably", name, rival)
+    if len(pairs) > MOST_PAIRS:
+        log.warning("so are %d more pairs", len(pairs) - MOST_PAIRS)
 
 
 def _open(out: Path, checkpoint: Path | None, trust: list[str]) -> "Recognizer":

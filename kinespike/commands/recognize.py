@@ -123,15 +123,8 @@ def _sources(given: argparse.Namespace) -> list[Source]:
         live = VideoSource(place, given.video_format) if given.video_format else live_source(place)
         if isinstance(live, VideoSource):
             live = replace(live, settings=dict(given.video_option))
-        sources += _recordings(Path(place)) if live is None else [live]
+        sources += files.recordings_at(Path(place)) if live is None else [live]
     return sources
-
-
-def _recordings(place: Path) -> list[Path]:
-    """What is named and is no recording stays, so that the reader says what is wrong with it."""
-    paths, skipped = files.survey(place) if place.is_dir() else ([], [])
-    files.report_skipped(skipped)
-    return paths or [place]
 
 
 def _check(given: argparse.Namespace, sources: list[Source]) -> None:

@@ -10,8 +10,32 @@ from datamodules.events.recording import Array, Recording
 OUTLIERS = 0.005  # of the events, beyond each side of a box
 
 Box = tuple[int, int, int, int]
-# Takes a recording as one person's, and gives a name or None, and a score.
-Judge = Callable[[Recording], tuple[str | None, float]]
+
+
+class Match(NamedTuple):
+    """``label`` is None for unknown. ``score`` runs from -1 to 1, and is -1 if nothing moves."""
+
+    label: str | None
+    score: float
+
+
+class Verdict(NamedTuple):
+    """The nearest name, or None for a negative example, and the score that it would need."""
+
+    name: str | None
+    score: float
+    least_score: float
+
+    @property
+    def match(self) -> Match:
+        return Match(self.name if self.score >= self.least_score else None, self.score)
+
+    @property
+    def margin(self) -> float:
+        return self.score - self.least_score
+
+
+Judge = Callable[[Recording], Verdict]  # takes the recording as one person's
 
 
 class Detection(NamedTuple):

@@ -19,6 +19,7 @@ class Enrolled:
     name: str
     rows: Tensor
     spans_us: list[int]
+    templates: tuple[Tensor, ...] = ()  # of gestures, by which a stream spots them
 
     @property
     def count(self) -> int:
@@ -58,7 +59,11 @@ class Gallery:
         elif before := self.entries.get(IGNORED):
             self.remove(IGNORED)
             rows = torch.cat([before.rows, entry.rows])
-            entry = Enrolled(IGNORED, rows, before.spans_us + entry.spans_us)
+            spans_us, templates = (
+                before.spans_us + entry.spans_us,
+                before.templates + entry.templates,
+            )
+            entry = Enrolled(IGNORED, rows, spans_us, templates)
         self._insert(entry)
 
     def remove(self, name: str) -> None:

@@ -44,6 +44,12 @@ class Passer(NamedTuple):
             origin=float(self.column(tick)), start=self.start - tick, end=self.end - tick
         )
 
+    def goes_with(self, other: "Passer") -> bool:
+        """As a shadow does."""
+        together = min(self.end, other.end) - max(self.start, other.start)
+        shorter = min(self.end - self.start, other.end - other.start)
+        return self.speed * other.speed > 0 and together > shorter / 2
+
     def is_about(self, ticks: Array) -> Array:
         early = self.reach / abs(self.speed)  # a foot shows before the trunk does
         return np.asarray((ticks > self.start - early) & (ticks < self.end + early))

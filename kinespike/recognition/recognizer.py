@@ -1,8 +1,9 @@
 """A network, its preprocessing and the enrolled names, in one file."""
 
+import math
 import os
 import statistics
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple, Self
@@ -14,37 +15,30 @@ from datamodules.atomic import locked
 from datamodules.errors import InputError, printable, require
 from datamodules.events.raw import ReadOptions
 from datamodules.events.reader import read_recording
-from datamodules.events.recording import Recording, Size, assume_sensor, extent
-from datamodules.preprocessing import Preprocessing
+from datamodules.events.recording import Array, Recording, Size, assume_sensor, extent
+from datamodules.preprocessing import GaitPreprocessing, Preprocessing
 from kinespike import checkpoints, starters
 from kinespike.models import build_model, model_state
 from kinespike.recognition import storage
+from kinespike.recognition.detection import Detection, Match, Verdict
+from kinespike.recognition.footage import Footage
 from kinespike.recognition.gallery import IGNORED, Enrolled, Gallery
 from kinespike.recognition.motion import shows_motion
+from kinespike.recognition.review import Take, alike, reviewed
+from kinespike.recognition.takes import gesture_takes, pieces, walk_takes
 from kinespike.settings.trust import Trust
 from lightning_modules.matching import Enrolment
-from lightning_modules.matching.strangers import answers, saved_judge
+from lightning_modules.matching.strangers import Calibration, answers, saved_judge
 
 Clip = Recording | str | Path
 
-
-class Match(NamedTuple):
-    """``label`` is None for unknown. ``score`` runs from -1 to 1, and is -1 if nothing moves."""
-
-    label: str | None
-    score: float
+MOST_TEMPLATES = 8  # for a name; a stream's time grows with them
 
 
-class Verdict(NamedTuple):
-    """The nearest name, or None for a negative example, and the score that it would need."""
-
-    name: str | None
-    score: float
-    least_score: float
-
-    @property
-    def match(self) -> Match:
-        return Match(self.name if self.score >= self.least_score else None, self.score)
+class _Example(NamedTuple):
+    take: Take
+    embedding: Tensor
+    templates: list[Array]
 
 
 class _FileState(NamedTuple):
@@ -149,26 +143,79 @@ class Recognizer:
             span for name in self.names for span in self._gallery.entries[name].spans_us
         )
 
-    def enroll(self, name: str, clips: Iterable[Clip]) -> None:
-        """Add a name, from one to five recordings or more."""
-        self._gallery.require_new(name)
-        embeddings, spans = self._embed_examples(clips, repr(name))
-        rows = self._model.readout.matching.kept(embeddings)
-        self._gallery.add(Enrolled(printable(name), rows.half(), spans))
-        self._changed()
+    @property
+    def tells_people_apart(self) -> bool:
+        """All do but those trained on windows, and those from files of versions 1 and 2."""
+        return isinstance(self._judge, Calibration) and self.preprocessing.window_ms is None
 
-    def ignore(self, clips: Iterable[Clip]) -> None:
+    @property
+    def templates(self) -> list[Array]:
+        """What a stream looks for. Walkers have none."""
+        entries = self._gallery.entries.values()
+        return [template.numpy() for entry in entries for template in entry.templates]
+
+    def takes(self, clip: Clip) -> list[tuple[int, int]]:
+        """The start and end, in microseconds, of each take that `enroll` would find."""
+        return self._cuts(Footage(self._read(clip)))
+
+    def enroll(self, name: str, clips: Iterable[Clip]) -> list[Take]:
+        """Add a name, from one to five takes or more. A recording may hold several.
+
+        Returns:
+            What was found. A part of a recording that is unlike all the other takes is left out.
+        """
+        self._gallery.require_new(name)
+        examples = self._examples(clips, repr(name), self._cuts)
+        takes = [example.take for example in examples]
+        if isinstance(self._judge, Calibration):
+            embeddings = torch.stack([example.embedding for example in examples])
+            takes = reviewed(takes, embeddings, self._model.readout.matching, self._judge)
+        kept = [each for each, take in zip(examples, takes, strict=True) if take.is_enrolled]
+        self._add(printable(name), kept, self._model.readout.matching.kept)
+        return takes
+
+    def ignore(self, clips: Iterable[Clip]) -> list[Take]:
         """Add negative examples: whatever is nearer to one of them than to a name is unknown."""
-        embeddings, spans = self._embed_examples(clips, "what to ignore")
-        self._gallery.add(Enrolled(IGNORED, embeddings.half(), spans))
-        self._changed()
+
+        def cuts(footage: Footage) -> list[tuple[int, int]]:
+            takes = self._cuts(footage)
+            return pieces(takes, self.typical_span_us) if self.names else takes
+
+        examples = self._examples(clips, "what to ignore", cuts)
+        self._add(IGNORED, examples, lambda embeddings: embeddings)
+        return [example.take for example in examples]
+
+    def forget_ignored(self) -> None:
+        """Remove all negative examples."""
+        if IGNORED in self._gallery.entries:
+            self.remove(IGNORED)
+
+    def alike(self) -> list[tuple[str, str | None]]:
+        """The pairs of names that will be mistaken for each other. None is a negative example."""
+        if not (self.names and isinstance(self._judge, Calibration)):
+            return []
+        names, enrolment = self._enrolment
+        rows = [1 if name is None else len(self._gallery.entries[name].rows) for name in names]
+        pairs = [(names[one], names[other]) for one, other in alike(enrolment, rows, self._judge)]
+        return list(dict.fromkeys((one, other) for one, other in pairs if one is not None))
 
     def remove(self, name: str) -> None:
         self._gallery.remove(name)
         self._changed()
 
     def recognize(self, clip: Clip) -> Match:
-        return self.judge(self._read(clip)).match
+        """Of several people, the one who is named most surely."""
+        people = self.recognize_each(clip)
+        return Match(people[0].label, people[0].score) if people else Match(None, -1.0)
+
+    def recognize_each(self, clip: Clip) -> list[Detection]:
+        """A detection for each person who moves, the named ones first."""
+        self._require_names()
+        footage = Footage(self._read(clip))
+        found = (
+            footage.people(self.judge) if self.tells_people_apart else [footage.as_one(self.judge)]
+        )
+        return [detection for detection in found if detection.score > -1]
 
     def judge(self, recording: Recording) -> Verdict:
         """For a recording of one person."""
@@ -196,18 +243,42 @@ class Recognizer:
     def _changed(self) -> None:
         vars(self).pop("_enrolment", None)
 
-    def _embed_examples(self, clips: Iterable[Clip], of: str) -> tuple[Tensor, list[int]]:
-        embeddings, spans = [], []
-        for clip in [clips] if isinstance(clips, Clip) else clips:
-            recording = self._read(clip)
-            embedding = self._embed(recording)
-            if embedding is None:
-                what = f"an example of {of}" if isinstance(clip, Recording) else clip
-                raise InputError(f"{printable(what)}: it shows no motion, so it cannot be enrolled")
-            embeddings.append(embedding)
-            spans.append(recording.span_us)
-        require(embeddings, f"{of} has no examples")
-        return torch.stack(embeddings), spans
+    @property
+    def _spots_gestures(self) -> bool:
+        return self.tells_people_apart and not isinstance(self.preprocessing, GaitPreprocessing)
+
+    def _cuts(self, footage: Footage) -> list[tuple[int, int]]:
+        if not self.tells_people_apart:
+            return [(0, footage.recording.span_us)]
+        return footage.takes(gesture_takes if self._spots_gestures else walk_takes)
+
+    def _examples(
+        self, clips: Iterable[Clip], of: str, cuts: Callable[[Footage], list[tuple[int, int]]]
+    ) -> list[_Example]:
+        examples: list[_Example] = []
+        for number, clip in enumerate([clips] if isinstance(clips, Clip) else clips):
+            footage, before = Footage(self._read(clip)), len(examples)
+            for start_us, end_us in cuts(footage):
+                part = footage.part(start_us, end_us)
+                embedding = self._embed(part.quiet if self.tells_people_apart else part.recording)
+                if embedding is not None:
+                    templates = part.templates() if self._spots_gestures else []
+                    examples.append(_Example(Take(number, start_us, end_us), embedding, templates))
+            what = f"an example of {of}" if isinstance(clip, Recording) else clip
+            require(
+                len(examples) > before,
+                f"{printable(what)}: it shows no motion, so it cannot be enrolled",
+            )
+        require(examples, f"{of} has no examples")
+        return examples
+
+    def _add(self, name: str, examples: list[_Example], kept: Callable[[Tensor], Tensor]) -> None:
+        rows = kept(torch.stack([example.embedding for example in examples])).half()
+        spans_us = [example.take.end_us - example.take.start_us for example in examples]
+        every = math.ceil(len(examples) / MOST_TEMPLATES)
+        templates = (torch.from_numpy(own) for each in examples[::every] for own in each.templates)
+        self._gallery.add(Enrolled(name, rows, spans_us, tuple(templates)))
+        self._changed()
 
     def assumed_sensor(self, used: Size) -> Size:
         """For a file that states none: training's sensor, if the ``used`` extent fits on it."""

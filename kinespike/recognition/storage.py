@@ -38,17 +38,24 @@ def read(path: str | Path) -> Saved:
 def pack_names(entries: Collection[Enrolled]) -> Saved:
     """One new matrix, so that no removed name's row is saved along with the others."""
     rows = [entry.rows for entry in entries]
+    templates = [each for entry in entries for each in entry.templates]
     return {
         "names": [entry.name for entry in entries],
         "prototypes": torch.cat(rows) if rows else torch.empty(0, 0).half(),
         "row_counts": [len(own) for own in rows],
         "spans_us": [entry.spans_us for entry in entries],
+        "templates": torch.cat(templates) if templates else torch.empty(0, 0).half(),
+        "template_ticks": [[len(each) for each in entry.templates] for entry in entries],
     }
 
 
 def unpack_names(saved: Saved) -> list[Enrolled]:
     rows = saved["prototypes"].split(saved["row_counts"])
-    return [Enrolled(*entry) for entry in zip(saved["names"], rows, saved["spans_us"], strict=True)]
+    ticks = saved["template_ticks"]
+    parts = saved["templates"].split([sum(own) for own in ticks])
+    templates = [part.split(own) for part, own in zip(parts, ticks, strict=True)]
+    columns = saved["names"], rows, saved["spans_us"], templates
+    return [Enrolled(*entry) for entry in zip(*columns, strict=True)]
 
 
 def embed_alike(one: Saved, other: Saved) -> bool:
@@ -81,5 +88,11 @@ def _from_version_1(saved: Saved) -> Saved:
 
 
 def _from_version_2(saved: Saved) -> Saved:
-    """It kept one mean for each name."""
-    return saved | {"format_version": 3, "row_counts": [1] * len(saved["names"])}
+    """It kept one mean for each name, and no templates."""
+    count = len(saved["names"])
+    return saved | {
+        "format_version": 3,
+        "row_counts": [1] * count,
+        "templates": torch.empty(0, 0),
+        "template_ticks": [[]] * count,
+    }

@@ -16,6 +16,7 @@ from kinespike.recognition.detection import Detection
 from kinespike.recognition.flow import TICK_US
 from kinespike.recognition.pauses import PauseCutter
 from kinespike.recognition.recognizer import Recognizer
+from kinespike.recognition.watching import Watcher
 
 
 class Detector(Protocol):
@@ -46,7 +47,7 @@ class Stream:
         """
         require(pause_ms > 0, "pause_ms must be above 0")
         self._sensor_size = sensor_size or recognizer.sensor_size
-        self._detector: Detector = PauseCutter(recognizer, self._sensor_size, 1000 * pause_ms)
+        self._detector: Detector = _detector_for(recognizer, self._sensor_size, 1000 * pause_ms)
         self._denoise = NoiseFilter(self._sensor_size)
         self._tick_start: int | None = None
         self._waiting: list[Array] = []  # the events of the tick that has not ended
@@ -107,3 +108,11 @@ class Stream:
     def _end_tick(self, start_us: int) -> list[Detection]:
         events, self._waiting = in_time_order(join(self._waiting)), []
         return self._detector.step(events, self._denoise(events), start_us)
+
+
+def _detector_for(recognizer: Recognizer, sensor_size: Size, pause_us: float) -> Detector:
+    if not recognizer.tells_people_apart:
+        return PauseCutter(recognizer, sensor_size, pause_us)
+    return Watcher(
+        recognizer.judge, recognizer.templates, recognizer.typical_span_us, sensor_size, pause_us
+    )

@@ -22,12 +22,11 @@ from kinespike.recognition.spotting import (
 )
 
 REST = 0.18  # of the way from a recording's calmest motion to its busiest
-SHORTEST_REST, LONGEST_HOLD = 3, 30  # ticks
+SHORTEST_REST, CLEAR_REST, LONG_REST, LONGEST_HOLD = 3, 9, 12, 30  # ticks
 SHORTEST_TAKE = 5  # ticks
-MOST_BURSTS = 8  # in a take
-CLEAR_REST = 9  # ticks
+MOST_BURSTS, MOST_MODELS = 8, 24  # in a take; that are tried as the start of the one to repeat
 CALM_WITHIN = 20  # ticks on each side, in which the calmest motion is looked for
-SMALLEST = 0.3  # of a take's motion; less is a twitch
+SMALLEST, TWITCH = 0.3, 0.15  # of a take's motion: for another to be a repeat, and a take at all
 MARGIN = 4  # ticks of rest that a take keeps on each side
 WALKERS_REST = 10  # ticks
 
@@ -49,20 +48,23 @@ def gesture_takes(flow: Array) -> list[Span]:
     bursts = _bursts(motion, SHORTEST_REST)
     repeats = _repeats(describe(flow), bursts) if len(bursts) > 1 else []
     if not repeats:
-        return _padded(_large(_bursts(motion, LONGEST_HOLD), motion), len(flow))
+        # One long rest may be a hold, but two hardly are.
+        apart = _large(_bursts(motion, LONG_REST), motion)
+        apart = apart if len(apart) > 2 else _large(_bursts(motion, LONGEST_HOLD), motion)
+        return _padded(apart, len(flow))
 
     # Other motion is a take as well, which enrolment will find to disagree.
-    rest = motion.copy()
-    for start, end in repeats:
-        rest[start:end] = 0
-    hold = max(SHORTEST_REST, min(after.start - before.end for before, after in pairwise(repeats)))
-    others = _joined([burst for burst in bursts if rest[burst.start]], hold, repeats)
-    least = SMALLEST * np.median([motion[start:end].sum() for start, end in repeats])
-    others = [span for span in others if motion[span.start : span.end].sum() >= least]
+    others = [burst for burst in bursts if not any(_overlap(burst, each) for each in repeats)]
+    rests = [after.start - before.end for before, after in pairwise(repeats)]
+    takes = _joined(sorted(repeats + others), min(CLEAR_REST, *rests))
+    least = TWITCH * np.median([motion[start:end].sum() for start, end in repeats])
+    takes = [span for span in takes if motion[slice(*span)].sum() >= least]
+    if len(takes) < 2:
+        return [Span(0, len(flow))]
     # Four takes are also two pairs.
     return [
         Span(start + inner.start, start + inner.end)
-        for start, end in _padded(sorted(repeats + others), len(flow))
+        for start, end in _padded(takes, len(flow))
         for inner in gesture_takes(flow[start:end])
     ]
 
@@ -81,18 +83,26 @@ def walk_takes(flow: Array) -> list[Span]:
     return _padded(takes, len(flow))
 
 
+def pieces(takes: list[tuple[int, int]], length: int) -> list[tuple[int, int]]:
+    """With each take that is over twice this long cut into pieces of about this length."""
+    return [
+        (start + (end - start) * piece // count, start + (end - start) * (piece + 1) // count)
+        for start, end in takes
+        for count in [(end - start) // length if end - start > 2 * length else 1]
+        for piece in range(count)
+    ]
+
+
 def _bursts(motion: Array, shortest_rest: int) -> list[Span]:
     calm = sliding_window_view(np.pad(motion, CALM_WITHIN, "edge"), 2 * CALM_WITHIN + 1).min(1)
     busy = np.quantile(motion, 0.98)
-    return _joined(runs_of(motion > calm + REST * (busy - calm)), shortest_rest, [])
+    return _joined(runs_of(motion > calm + REST * (busy - calm)), shortest_rest)
 
 
-def _joined(spans: list[Span], shortest_rest: int, apart: list[Span]) -> list[Span]:
-    """With no gaps shorter than this, but for those that hold one of the spans ``apart``."""
+def _joined(spans: list[Span], shortest_rest: int) -> list[Span]:
     joined = spans[:1]
     for before, span in pairwise(spans):
-        is_parted = any(before.end <= other.start < span.start for other in apart)
-        if span.start - before.end < shortest_rest and not is_parted:
+        if span.start - before.end < shortest_rest:
             joined[-1] = Span(joined[-1].start, span.end)
         else:
             joined.append(span)
@@ -103,7 +113,7 @@ def _repeats(described: Array, bursts: list[Span]) -> list[Span]:
     """The run of bursts that best explains the others, and its repeats."""
     weights = weights_of(described)
     best, best_gain = [], 0.0
-    for at, first in enumerate(bursts):
+    for at, first in enumerate(bursts[:MOST_MODELS]):
         for last in bursts[at : at + MOST_BURSTS]:
             if last.end - first.start < SHORTEST_TAKE:
                 continue

@@ -23,7 +23,7 @@ from kinespike.recognition.people import Person, Scene
 from kinespike.recognition.spotting import Span, Spotter, describe
 
 SLOWEST = 2  # times an example's length
-SHORTEST_BACKLOG = 50  # ticks
+SHORTEST_BACKLOG, LONGEST_BACKLOG = 50, 600  # ticks
 LONGEST_HOLD = 1.5  # times the examples' longest; a hold within a gesture is no pause
 LONGEST_TAIL = 0.5  # of the typical example; so much motion may trail a gesture that was named
 LEAD_IN, LEAD_OUT = 3, 1  # ticks around a match, for what trimming took off its template
@@ -58,8 +58,9 @@ class Watcher:
         pause_us: float,
     ) -> None:
         self._judge, self._grid = judge, FlowGrid(sensor_size)
+        templates = [each for each in templates if SLOWEST * len(each) <= LONGEST_BACKLOG]
         self._spotter = Spotter(templates) if templates else None
-        self._typical = math.ceil(typical_span_us / TICK_US)
+        self._typical = min(math.ceil(typical_span_us / TICK_US), LONGEST_BACKLOG // SLOWEST)
         longest = self._spotter.longest if self._spotter else self._typical
         hold = self._spotter.longest_hold if self._spotter else 0
         self._pause = math.ceil(max(pause_us / TICK_US, LONGEST_HOLD * hold))
@@ -181,10 +182,8 @@ class Watcher:
 
     def _finding(self, crowd: Crowd, person: Person | None, span: Span) -> Finding | None:
         """What the crowd of a span says of this person, or of its best one."""
-        if person is None or len(crowd.scene.people) < 2:
+        if person is None or crowd.is_one_person():
             return crowd.findings()[0]
-        if crowd.whole.detection.label is not None and crowd.findings()[0].person is None:
-            return crowd.whole
         ends = np.array([0, span.end - span.start])
         path = person.column(span.start + ends)
         return crowd.part(min(crowd.scene.people, key=lambda it: abs(it.column(ends) - path).sum()))

@@ -11,6 +11,7 @@ from datamodules.errors import InputError
 from datamodules.events import files
 from datamodules.events.recording import Recording
 from kinespike.recognition import Recognizer
+from kinespike.recognition.spotting import FEATURES
 from tests import trees
 from tests.running import ROOT, call
 
@@ -99,14 +100,14 @@ def test_names_that_only_look_different_are_one(saved):
     assert recognizer.names == ["wave", "clap"]
 
 
-def test_a_name_takes_two_bytes_a_feature_however_many_its_examples(saved):
+def test_a_name_takes_two_bytes_a_feature_and_a_few_templates(saved):
     recognizer, before = Recognizer.load(saved), saved.stat().st_size
     for number in range(10):
-        recognizer.enroll(f"n{number}", [clip(number, seed) for seed in range(3)])
+        recognizer.enroll(f"n{number}", [clip(number, seed) for seed in range(10)])
     answers = [recognizer.recognize(clip(kind, 9)) for kind in range(10)]
     recognizer.save(saved)
     features = len(torch.load(saved, weights_only=True)["calibration"]["centre"])
-    assert saved.stat().st_size - before < 10 * (2 * features + 60)
+    assert saved.stat().st_size - before < 10 * (2 * features + 5 * 6 * 2 * FEATURES + 200)
     loaded = Recognizer.load(saved)
     assert [loaded.recognize(clip(kind, 9)) for kind in range(10)] == answers
 

@@ -5,6 +5,7 @@ from hypothesis import strategies as st
 
 from datamodules.events.recording import make_events
 from kinespike.recognition.crowd import Crowd
+from kinespike.recognition.detection import Verdict
 from kinespike.recognition.flow import CELL, FlowGrid
 from kinespike.recognition.people import Scene
 from tests.figures import GESTURES, SENSOR, gesture, merged, walk, whose
@@ -50,20 +51,23 @@ def test_a_hand_stays_with_its_arm():
     assert (scene_of(own, other).shares(events)[0, past_the_middle] > 0.5).mean() > 0.8
 
 
-def test_the_whole_picture_wins_only_if_it_is_named_and_better():
+def test_the_whole_picture_wins_only_if_it_is_known_and_better():
     parts = gesture("left", 40), gesture("right", 88)
 
     def found(whole, left):
         def judge(recording):
             x = recording.events["x"]
-            return whole if np.ptp(x) > 80 else left if x.mean() < 64 else (None, 0.95)
+            other = Verdict(None, 0.95, 0.99)
+            return whole if np.ptp(x) > 80 else left if x.mean() < 64 else other
 
         crowd = Crowd(merged(*parts), scene_of(*parts), judge)
         return [(each.detection.label, each.detection.box[2] // 10) for each in crowd.findings()]
 
-    assert found(("two", 0.9), ("one", 0.8)) == [("two", 12)]
-    assert found(("two", 0.7), ("one", 0.8)) == [("one", 4), (None, 12)]
-    assert found((None, 0.99), ("one", 0.8)) == [("one", 4), (None, 12)]
+    one, apart = Verdict("one", 0.8, 0.5), [("one", 4), (None, 12)]
+    assert found(Verdict("two", 0.9, 0.5), one) == [("two", 12)]
+    assert found(Verdict(None, 0.9, 0.5), one) == [(None, 12)]  # a negative example
+    assert found(Verdict("two", 0.7, 0.5), one) == apart
+    assert found(Verdict("two", 0.9, 0.95), one) == apart
 
 
 @settings(max_examples=25, deadline=None, derandomize=True)
