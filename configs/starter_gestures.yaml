@@ -4,10 +4,6 @@ model:
   class_path: lightning_modules.few_shot.FewShot
   init_args:
     readout: lightning_modules.readouts.Steps
-    losses:
-      energy:
-        class_path: lightning_modules.losses.SynapticEnergy
-        init_args: {weight: 0.2}
     learning_rate: 0.004
 data:
   class_path: datamodules.simulated.SimulatedActions

@@ -11,9 +11,6 @@ model:
       pairs:
         class_path: lightning_modules.losses.PairContrast
         init_args: {sharpness: 14}
-      energy:
-        class_path: lightning_modules.losses.SynapticEnergy
-        init_args: {weight: 0.2}
     optimizer:
       class_path: torch.optim.AdamW
       init_args: {lr: 0.003, weight_decay: 0.05}

@@ -9,7 +9,7 @@ model:
       init_args:
         embedder:
           class_path: lightning_modules.readouts.Steps
-          init_args: {right_half: 0.5}
+          init_args: {right_half: 0.5, training_share: 0.6}
     losses:
       counts: null
     learning_rate: 0.001

@@ -6,7 +6,7 @@ model:
   init_args:
     readout:
       class_path: lightning_modules.readouts.Steps
-      init_args: {right_half: 0.5}
+      init_args: {right_half: 0.5, training_share: 0.6}
     losses:
       ld: null
       ls: null

@@ -17,6 +17,7 @@ MARGIN = 0.2  # of the height: nearer to the picture's edge, a walker is partly 
 FEWEST_POINTS = 8  # with fewer clear of the edges, all are used
 HEIGHT_TOLERANCE = 0.03  # points further off their neighbours' height count for less
 LEAST_HEIGHT = 4.0
+LEAST_CROSSING = 0.3  # in heights
 SIZE_SMOOTHING_US, COLUMN_SMOOTHING_US = 1_000_000, 250_000
 # Steps of these sizes cover a pixel evenly: the inverse of the plastic number, and its square.
 DITHER = 0.7548776662466927, 0.5698402909980532
@@ -48,7 +49,7 @@ class FitToWalker:
         if len(events) < 2:
             return events[:0].copy()
         times, columns, rows, heights, is_whole = track(events, self.sensor_size)
-        heading = 1 if (is_whole * (times - times[is_whole].mean())) @ columns >= 0 else -1
+        heading = -1 if _goes_left(columns[is_whole], heights[is_whole], self.sensor_size[0]) else 1
         zooms = self.frame_size[1] / (HEADROOM * heights)
         course = np.stack([times + events["t"][0], columns, rows, heading * zooms, zooms], 1)
         x, y = _moved(events["t"], events["x"], events["y"], course, is_whole, *self.frame_size)
@@ -56,6 +57,12 @@ class FitToWalker:
         placed = as_records(events)[inside].view(events.dtype)
         placed["x"], placed["y"] = x[inside], y[inside]
         return np.asarray(placed)
+
+
+def _goes_left(columns: Array, heights: Array, width: int) -> bool:
+    """Not if the walk is towards the camera or away, when its side would be left to chance."""
+    places = (columns - width / 2) / heights  # in the walker's heights, which undoes perspective
+    return bool(places[0] - places[-1] > LEAST_CROSSING)
 
 
 def track(events: Array, sensor_size: Sequence[int]) -> Track:

@@ -9,23 +9,22 @@ from torch import Tensor
 from datamodules.errors import require
 from lightning_modules.readouts.base import Readout
 
-TRAINING_SHARE = 0.85  # or the network would lean on the frames, and learn little
-
 
 class Correcting(Readout, ABC):
     """Two embeddings of length 1 side by side, so that a similarity is the mean of both's."""
 
-    def __init__(self, share: float) -> None:
+    def __init__(self, share: float, training_share: float) -> None:
         super().__init__()
-        require(0 <= share <= 1, f"--model.readout.share must be from 0 to 1, not {share}")
-        self.share = share
+        for name, value in (("share", share), ("training_share", training_share)):
+            require(0 <= value <= 1, f"--model.readout.{name} must be from 0 to 1, not {value}")
+        self.share, self.training_share = share, training_share
 
     @abstractmethod
     def of_frames(self, frames: Tensor) -> Tensor:
         """As `forward` gives of the activity: ``[B, ..., features]``, of any length."""
 
     def read(self, frames: Tensor, activity: Tensor) -> Tensor:
-        share = TRAINING_SHARE if self.training else self.share
+        share = self.training_share if self.training else self.share
         with torch.autocast(frames.device.type, enabled=False):
             own, learnt = self.of_frames(frames.float()), self(activity.float())
             parts = (1 - share) ** 0.5 * _unit(own), share**0.5 * _unit(learnt)

@@ -21,7 +21,8 @@ class Steps(Correcting):
     """Each step's picture and how it has just changed, ``[B, T, features]``, for time warping.
 
     The clip's mean, the steps and the changes each have a learnt weight in each half of the
-    frame. Order tells one-off signs apart, but is noise in a gesture that repeats from any phase.
+    frame, for the frames and for the network. Order tells one-off signs apart, but is noise in a
+    gesture that repeats from any phase.
     """
 
     weights_are_free = True  # they only scale sums, and summing is free in the energy
@@ -29,9 +30,10 @@ class Steps(Correcting):
     def __init__(
         self,
         features: int = 24,
-        share: float = 0.4,
+        share: float = 0.5,
+        training_share: float = 1.0,
         right_half: float = 1.0,
-        tolerance: float = 0.8,
+        tolerance: float = 0.85,
     ) -> None:
         """Choose the embedding's parts.
 
@@ -39,13 +41,14 @@ class Steps(Correcting):
             features: What is kept of the network's channels, at each place.
             share: The network's share of a similarity; the rest is the frames'.
             right_half: A factor on the frame's right half, where keep_scene puts the scene.
+            training_share: The same in training. With a low one it would lean on the frames.
             tolerance: How far from its name a known clip may be; higher lets more strangers in.
         """
-        super().__init__(share)
+        super().__init__(share, training_share)
         require_positive("model.readout", features=features, tolerance=tolerance)
         require(right_half >= 0, "--model.readout.right_half cannot be negative")
         self.features, self.right_half, self.tolerance = features, right_half, tolerance
-        self.logits = nn.Parameter(torch.zeros(len(FIRST_WEIGHTS), 2))
+        self.logits = nn.Parameter(torch.zeros(2, len(FIRST_WEIGHTS), 2))
 
     def expect(self, frame_shape: torch.Size) -> None:
         self._frame_grid = _grid(frame_shape)
@@ -65,17 +68,17 @@ class Steps(Correcting):
         return WeighedExamples(step_features=features, tolerance=self.tolerance)
 
     def of_frames(self, frames: Tensor) -> Tensor:
-        return self._in_order(blurred(frames, self._frame_grid, BLUR_CELLS))
+        return self._in_order(blurred(frames, self._frame_grid, BLUR_CELLS), self.logits[0])
 
     def forward(self, activity: Tensor) -> Tensor:
         maps = self.projection(activity.movedim(2, -1)).movedim(-1, 2)
-        return self._in_order(blurred(maps, self._grid, BLUR_CELLS))
+        return self._in_order(blurred(maps, self._grid, BLUR_CELLS), self.logits[1])
 
-    def _in_order(self, maps: Tensor) -> Tensor:
+    def _in_order(self, maps: Tensor, logits: Tensor) -> Tensor:
         _, steps, _, _, width = maps.shape
         halves = maps.unflatten(-1, (2, width // 2))
         filters = _time_filters(steps, self.right_half, maps.device)
-        filters = (filters * (WEIGHT_PACE * self.logits).exp()[..., None, None, None]).sum(0)
+        filters = (filters * (WEIGHT_PACE * logits).exp()[..., None, None, None]).sum(0)
         return torch.einsum("hspt,btcyhx->bsphcyx", filters, halves).flatten(2)
 
 

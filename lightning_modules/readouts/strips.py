@@ -28,15 +28,22 @@ class Strips(Correcting):
     nuisances: Tensor
     damping: Tensor
 
-    def __init__(self, features: int = 32, share: float = 0.4, tolerance: float = 0.6) -> None:
+    def __init__(
+        self,
+        features: int = 32,
+        share: float = 0.5,
+        training_share: float = 1.0,
+        tolerance: float = 0.75,
+    ) -> None:
         """Choose the embedding's parts.
 
         Args:
             features: What is kept of each row of the network's activity.
             share: The network's share of a similarity; the rest is the frames'.
+            training_share: The same in training. With a low one it would lean on the frames.
             tolerance: How far from its name a known clip may be; higher lets more strangers in.
         """
-        super().__init__(share)
+        super().__init__(share, training_share)
         require_positive("model.readout", features=features, tolerance=tolerance)
         self.features, self.tolerance = features, tolerance
 
