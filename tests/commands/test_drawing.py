@@ -61,7 +61,7 @@ def test_names_in_any_script_look_different():
     assert len(pictures) == 7
 
 
-@pytest.mark.parametrize(("name", "options"), [("a.mp4", ["--stream"]), ("a.gif", ["--stream"])])
+@pytest.mark.parametrize(("name", "options"), [("a.mp4", ["--stream"]), ("a.gif", [])])
 def test_only_a_drawing_of_a_file_is_replaced(name, options, capsys):
     clip, path = trees.write_npz(Path("clip.npz"), gesture(3, 0)), Path(name)
     for _ in range(2):

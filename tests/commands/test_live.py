@@ -19,7 +19,7 @@ from datamodules.events.recording import join, make_events
 from kinespike.live import feed
 from kinespike.live.view import TerminalView
 from kinespike.live.watching import StallProofStream
-from kinespike.recognition import Detection
+from kinespike.recognition import Detection, Recognizer
 from tests import trees
 from tests.data.test_pipes import as_csv
 from tests.running import PROGRAM, ROOT, call, refusal
@@ -61,6 +61,18 @@ def test_a_pipe_and_a_file_at_real_speed_give_the_files_answers(capsys, monkeypa
     assert answers(capsys, named_pipe(Path("a.csv").read_bytes())) == expected
     assert answers(capsys, "a.csv", "--real_time") == expected
     assert sorted(os.listdir()) == ["a.csv", "pipe"]
+
+
+def test_each_answers_for_every_person_and_says_where(capsys, monkeypatch):
+    people = [Detection("c3", 0.9, 0, 600_000, (1, 2, 3, 4)), Detection(None, 0.1, 0, 1, (5,) * 4)]
+    monkeypatch.setattr(Recognizer, "recognize_each", lambda self, clip: people)
+    clip = trees.write_npz(Path("two.npz"), gesture(3, 0))
+    assert [sorted(row) for row in answers(capsys, clip)] == [["file", "label", "score"]]
+    call(*RECOGNIZE[:2], clip, "--each")
+    assert capsys.readouterr().out.splitlines() == [
+        "two.npz  0.0-0.6 s  c3  0.90  at 1,2-3,4",
+        "two.npz  0.0-0.0 s  unknown  0.10  at 5,5-5,5",
+    ]
 
 
 def test_real_speed_is_by_the_clock(monkeypatch):
