@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from importlib import import_module
 from pathlib import Path
 
+from datamodules import parts
 from datamodules.errors import InputError, import_extra, require
 from kinespike.commands.options import CommandParser
 from kinespike.export import seal
@@ -72,7 +73,7 @@ def _write_graph(path: Path, out: Path, bits: int | None, trust: list[str]) -> N
     from kinespike.checkpoints import KEY, read_checkpoint
     from kinespike.models import build_model, model_state
     from kinespike.settings.trust import Trust
-    from lightning_modules.readouts import Harmonics
+    from lightning_modules.readouts import Correcting, Harmonics
     from lightning_modules.spiking.folding import quantize
 
     checkpoint = read_checkpoint(path)
@@ -80,8 +81,11 @@ def _write_graph(path: Path, out: Path, bits: int | None, trust: list[str]) -> N
     if bits:
         quantize(encoder, bits)
     facts = {name: checkpoint[KEY][name] for name in FROM_TRAINING}
-    if isinstance(readout := encoder.readout, Harmonics):
+    if isinstance(readout := encoder.readouts[-1], Harmonics):
         facts["readout"] = {"weights": readout.weights().tolist(), "blur": readout.blur}
+    elif isinstance(readout, Correcting):
+        weights = {name: tensor.tolist() for name, tensor in readout.state_dict().items()}
+        facts["readout"] = parts.describe(readout)["init_args"] | weights
     metadata = {name: json.dumps(value) for name, value in facts.items()} | {"checksum": seal.BLANK}
     frame_shape = tuple(checkpoint[KEY]["frame_shape"])
     seal.write(out, import_module(writer).serialize(encoder, frame_shape, metadata))

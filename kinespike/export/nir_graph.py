@@ -50,7 +50,8 @@ def to_nir(
     nodes: dict[str, Any] = {"input": nir.Input(np.array(input_shape))}
     shape: tuple[int, ...] = input_shape
     for name, block in named_layers(encoder).items():
-        assert isinstance(block, SpikingConv | SpikingLinear)
+        if not isinstance(block, SpikingConv | SpikingLinear):
+            continue  # an embedding's, whose weights are in the metadata
         _check_exportable(block)
         decay, gain = (value.item() for value in block.decay_and_gain())
         leak = min(max(1 - decay, LEAST_LEAK), MOST_LEAK)
@@ -62,6 +63,8 @@ def to_nir(
             )
             shape = (len(weight), *shape[1:])
             nodes[f"{name}_neurons"] = _neurons(shape, leak, block.neuron.threshold)
+            if block.pool is Pool.NONE:
+                continue
             # The maximum of four spikes is a neuron that any one of them fires. It holds no charge,
             # since it either fires and resets or was given nothing.
             nodes[f"{name}_sum"] = _sum_pool(shape)
@@ -83,8 +86,8 @@ def to_nir(
 
 def _check_exportable(block: SpikingBlock) -> None:
     require(
-        not isinstance(block, SpikingConv) or (block.is_plain_3x3 and block.pool is not Pool.NONE),
-        "NIR takes only blocks with 3x3 filters, a stride of 1 and a pool",
+        not isinstance(block, SpikingConv) or block.is_plain_3x3,
+        "NIR takes only blocks with 3x3 filters and a stride of 1",
     )
     faults = {
         "no max pool of currents": isinstance(block, SpikingConv)

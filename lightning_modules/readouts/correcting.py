@@ -13,6 +13,8 @@ from lightning_modules.readouts.base import Readout
 class Correcting(Readout, ABC):
     """Two embeddings of length 1 side by side, so that a similarity is the mean of both's."""
 
+    projects_spikes = True  # the network under it is still a plain stack, which NIR can hold
+
     def __init__(self, share: float, training_share: float) -> None:
         super().__init__()
         for name, value in (("share", share), ("training_share", training_share)):

@@ -36,18 +36,18 @@ def synapses(layer: nn.Module) -> Synapses | None:
 
 def named_layers(network: nn.Module) -> dict[str, nn.Module]:
     """Each layer by its module's path or, in a plain stack, as ``conv1``, ... and ``dense``."""
-    layers = _layers_by_path(network)
-    if not _is_stack(network, layers):
+    layers, stack = _layers_by_path(network), _before_embedding(network)
+    if not _is_stack(network, stack):
         return {path.removeprefix("network.") or "network": layer for path, layer in layers.items()}
     return {
         f"conv{number}" if isinstance(layer, SpikingConv) else "dense": layer
-        for number, layer in enumerate(layers.values(), 1)
-    }
+        for number, layer in enumerate(stack.values(), 1)
+    } | {path.rpartition(".")[2]: layers[path] for path in layers if path not in stack}
 
 
 def is_plain_stack(network: nn.Module) -> bool:
     """Whether it is one list of `SpikingConv` blocks, under at most one `SpikingLinear`."""
-    return _is_stack(network, _layers_by_path(network))
+    return _is_stack(network, _before_embedding(network))
 
 
 def uncounted_layers(network: nn.Module) -> list[str]:
@@ -74,6 +74,18 @@ def _layers_by_path(network: nn.Module) -> dict[str, nn.Module]:
         synapses(layer) for layer in layers.values() if isinstance(layer, SpikingBlock)
     }
     return {path: layer for path, layer in layers.items() if layer not in within_blocks}
+
+
+def _before_embedding(network: nn.Module) -> dict[str, nn.Module]:
+    """Less the layers of a module that says ``projects_spikes = True``, where no neuron follows."""
+    projections = {
+        layer
+        for module in network.modules()
+        if getattr(module, "projects_spikes", False)
+        for layer in module.modules()
+    }
+    layers = _layers_by_path(network)
+    return {path: layer for path, layer in layers.items() if layer not in projections}
 
 
 def _is_stack(network: nn.Module, layers: dict[str, nn.Module]) -> bool:
