@@ -1,7 +1,7 @@
 """The people of one clip, each named by their own events."""
 
 from collections.abc import Iterator
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import combinations
 from typing import NamedTuple
 
@@ -10,11 +10,14 @@ import numpy as np
 from datamodules.events.recording import Array, Recording, as_records
 from kinespike.recognition.detection import Detection, Judge, box_of
 from kinespike.recognition.motion import FEWEST_EVENTS
+from kinespike.recognition.neighbours import Stander
 from kinespike.recognition.people import Person, Scene
 
-# Where people touch, each is tried with the events that are likely theirs, possibly and surely.
-LEAST_SHARES = (0.5, 0.15, 0.85)
+# Where people touch, each is tried with the events that are likely theirs, and then with more and
+# with fewer, for as long as that helps.
+LIKELY, MORE, FEWER = 0.5, (0.2, 0.03), (0.8, 0.97)
 LEAST_CHANGE = 0.03  # of a person's events, for another try to be worth its time
+MUCH_DISPUTED = 0.1  # of a person's events
 
 
 class Finding(NamedTuple):
@@ -55,20 +58,12 @@ class Crowd:
 
     @cached_property
     def whole(self) -> Finding:
-        return self._judged(None, np.ones(len(self.events), bool), self._whole)
+        return self._judged(None, np.ones(len(self.events), bool), self._judge, self._whole)
 
     def part(self, person: Person) -> Finding | None:
         """None if the person turns out to have next to no events of their own."""
         if person not in self._found:
-            shares = self.shares[self.scene.people.index(person)]
-            tries: list[Array] = []
-            for is_own in (shares > least for least in LEAST_SHARES):
-                count = is_own.sum()
-                is_new = all(abs(count - each.sum()) > LEAST_CHANGE * count for each in tries)
-                if count >= FEWEST_EVENTS and is_new:
-                    tries.append(is_own)
-            findings = (self._judged(person, is_own) for is_own in tries)
-            self._found[person] = max(findings, key=lambda each: each.margin, default=None)
+            self._found[person] = self._best_try(person)
         return self._found[person]
 
     def is_of_others(self, person: Person | None) -> Array:
@@ -81,15 +76,37 @@ class Crowd:
     def shares(self) -> Array:
         return self.scene.shares(self.events)
 
+    def _best_try(self, person: Person) -> Finding | None:
+        shares = self.shares[self.scene.people.index(person)]
+        likely = int((shares > LIKELY).sum())
+        if likely < FEWEST_EVENTS:
+            return None
+        # Of a walk, what was lost in one stride shows in the next.
+        disputed = ((shares > MORE[0]) & (shares < FEWER[0])).sum() / likely
+        doubt = min(1.0, float(disputed) / MUCH_DISPUTED) * isinstance(person, Stander)
+        judge = partial(self._judge, doubt=doubt)
+        best = self._judged(person, shares > LIKELY, judge)
+        for leasts in (MORE, FEWER):
+            before = likely
+            for is_own in (shares > least for least in leasts):
+                count = int(is_own.sum())
+                if count < FEWEST_EVENTS or abs(count - before) <= LEAST_CHANGE * before:
+                    continue
+                finding, before = self._judged(person, is_own, judge), count
+                if finding.margin <= best.margin:
+                    break
+                best = finding
+        return best
+
     def _parts(self) -> Iterator[Finding]:
         return (part for person in self.scene.people if (part := self.part(person)))
 
     def _judged(
-        self, person: Person | None, is_own: Array, given: Recording | None = None
+        self, person: Person | None, is_own: Array, judge: Judge, given: Recording | None = None
     ) -> Finding:
         events = as_records(self.events)[is_own].view(self.events.dtype)
         start, end, box = int(events["t"][0]), int(events["t"][-1]) + 1, box_of(events)
-        verdict = self._judge(given or Recording.of(events, self.scene.grid.sensor_size))
+        verdict = judge(given or Recording.of(events, self.scene.grid.sensor_size))
         return Finding(Detection(*verdict.match, start, end, box), verdict.margin, person)
 
 

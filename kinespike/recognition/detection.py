@@ -1,7 +1,6 @@
 """What a recogniser answers."""
 
-from collections.abc import Callable
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
@@ -35,7 +34,8 @@ class Verdict(NamedTuple):
         return self.score - self.least_score
 
 
-Judge = Callable[[Recording], Verdict]  # takes the recording as one person's
+class Judge(Protocol):
+    def __call__(self, recording: Recording, doubt: float = 0) -> Verdict: ...
 
 
 class Detection(NamedTuple):

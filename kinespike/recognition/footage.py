@@ -10,7 +10,7 @@ from datamodules.events.recording import Array, Recording, make_events
 from datamodules.transforms import NoiseFilter
 from datamodules.transforms.timeline import checked, positions_of
 from kinespike.recognition.crowd import Crowd
-from kinespike.recognition.detection import Detection, Judge, box_of
+from kinespike.recognition.detection import Detection, Judge, Verdict, box_of
 from kinespike.recognition.flow import TICK_US, FlowGrid, active_ticks
 from kinespike.recognition.people import Scene
 from kinespike.recognition.spotting import Span, template_of
@@ -33,14 +33,14 @@ class Footage:
     def people(self, judge: Judge) -> list[Detection]:
         clean, _ = self._filtered
         if not len(clean) or clean["t"][-1] > LONGEST_CLIP_US:
-            return [self.as_one(lambda _: judge(self.quiet))]
+            return [self.as_one(judge(self.quiet))]
         crowd = Crowd(clean, Scene(self._flow, self._grid), judge, self.quiet)
         return [finding.detection for finding in crowd.findings()]
 
-    def as_one(self, judge: Judge) -> Detection:
+    def as_one(self, verdict: Verdict) -> Detection:
         clean, _ = self._filtered
         box = box_of(clean) if len(clean) else (0, 0, *self.recording.sensor_size)
-        return Detection(*judge(self.recording).match, 0, self.recording.span_us, box)
+        return Detection(*verdict.match, 0, self.recording.span_us, box)
 
     def takes(self, find: Callable[[Array], list[Span]]) -> list[tuple[int, int]]:
         span_us = self.recording.span_us

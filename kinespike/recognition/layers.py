@@ -14,7 +14,7 @@ from kinespike.recognition.flow import FlowGrid
 from kinespike.recognition.passers import Passer
 
 FINE = 2  # bins a side in a cell of the flow
-ROUNDS = 4
+ROUNDS = 5
 BLOCK = 4  # ticks. No block's events vouch for themselves in a passer's layer
 STANDING_ODDS = 0.35  # under 1: a stray event does a gesture more harm than a lost one
 LEAST_RATE = 0.08  # events of one polarity in a bin and a tick, anywhere within a passer's reach

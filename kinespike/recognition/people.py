@@ -12,7 +12,7 @@ from kinespike.recognition.neighbours import Stander, shares_of_neighbours
 from kinespike.recognition.passers import Passer, find_passers
 
 SMOOTHING = 1.5  # cells; it closes the hollow between the two sides of a body
-SHALLOWEST_VALLEY = 0.92  # of the lower peak beside it, for two peaks to be two people
+SHALLOWEST_VALLEY = 0.96  # of the lower peak beside it, for two peaks to be two people
 LEAST_PRESENCE = 20.0  # a body's rows, added up over the ticks
 TRUNK = 0.7  # of a peak
 SURELY_STANDING = 0.15  # of the highest peak

@@ -33,6 +33,7 @@ from lightning_modules.matching.strangers import Calibration, answers, saved_jud
 Clip = Recording | str | Path
 
 MOST_TEMPLATES = 8  # for a name; a stream's time grows with them
+DOUBT_ALLOWANCE = 0.05  # of the distance allowed. Company takes a gesture farther from every name
 
 
 class _Example(NamedTuple):
@@ -213,12 +214,14 @@ class Recognizer:
         self._require_names()
         footage = Footage(self._read(clip))
         found = (
-            footage.people(self.judge) if self.tells_people_apart else [footage.as_one(self.judge)]
+            footage.people(self.judge)
+            if self.tells_people_apart
+            else [footage.as_one(self.judge(footage.recording))]
         )
         return [detection for detection in found if detection.score > -1]
 
-    def judge(self, recording: Recording) -> Verdict:
-        """For a recording of one person."""
+    def judge(self, recording: Recording, doubt: float = 0) -> Verdict:
+        """For a recording of one person. ``doubt``, up to 1, is how much company has spoilt it."""
         self._require_names()
         embedding = self._embed(recording)
         if embedding is None:
@@ -227,6 +230,7 @@ class Recognizer:
         best, score, least = (
             each.item() for each in answers(self._judge, enrolment, embedding[None])
         )
+        least -= DOUBT_ALLOWANCE * doubt * (1 - least)
         return Verdict(names[int(best)], score, least if self.threshold is None else self.threshold)
 
     @cached_property
