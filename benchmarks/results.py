@@ -3,7 +3,7 @@
 python -m benchmarks.results DATA OUT
 
 DATA holds signs/, actions/, walks/ and views/, laid out as docs/results.md says. Run it again to
-resume; several copies at once share the work. It takes about an hour and a half of one core.
+resume; several copies at once share the work. It takes about an hour of one core.
 """
 
 import argparse
@@ -24,8 +24,9 @@ from lightning_modules.scoring.significance import Estimate
 
 PAGE = Path(__file__).resolve().parents[1] / "docs" / "results.md"
 SEEDS = range(3)
-METHODS = {"the paper": [], "our recipe": ["tuned_{}"], "its CNN twin": ["tuned_{}", "cnn"]}
-FOLDERS = {"the paper": "paper", "our recipe": "recipe", "its CNN twin": "cnn"}
+METHODS = {"the paper": [], "our recipe": ["tuned_{}"]}
+FOLDERS = {"the paper": "paper", "our recipe": "recipe"}
+EVEN_PEOPLE = [r"--data.person_pattern=(s\d+)_", "--data.held_out_people=[s02,s04,s06,s08,s10]"]
 QUIET = ["--report=false", "--trainer.enable_progress_bar=false"]
 
 
@@ -43,15 +44,16 @@ def experiments(seed: int) -> Iterator[Experiment]:
     )
     for fold in range(2):
         actions = ",".join(f"action{number:02}" for number in range(1 + fold, 21, 2))
-        options = [
-            f"--data.novel_classes={actions}",
-            r"--data.person_pattern=(s\d+)_",
-            "--data.held_out_people=[s02,s04,s06,s08,s10]",
-            "--data.test_way=10",
-        ]
+        options = [f"--data.novel_classes={actions}", "--data.test_way=10", *EVEN_PEOPLE]
         yield Experiment("actions", "few_shot", f"fold{fold}-seed{seed}", options)
+    yield Experiment("all_actions", "classes", f"seed{seed}", EVEN_PEOPLE)
     for data in ("walks", "views"):
         yield Experiment(data, "identity", f"seed{seed}", [])
+
+
+def methods(data: str) -> list[str]:
+    """Neither paper has a method for gestures that are all trained."""
+    return ["our recipe"] if data == "all_actions" else list(METHODS)
 
 
 def link_data(source: Path) -> None:
@@ -68,9 +70,9 @@ def link_data(source: Path) -> None:
         return "train" if clip.stem[-1] in "12" else "test"
 
     Path("data").mkdir(exist_ok=True)
-    for name in ("signs", "actions", "walks"):
+    for name in ("signs", "actions", "all_actions", "walks"):
         if not Path("data", name).is_symlink():
-            Path("data", name).symlink_to(source / name)
+            Path("data", name).symlink_to(source / name.removeprefix("all_"))
     link((source / "views").rglob("*.mp4"), lambda clip: f"views/{split(clip)}/{clip.parent.name}")
     for name in ("walks", "views"):
         clips = (source / name).rglob("*.mp4")
@@ -82,7 +84,8 @@ def link_data(source: Path) -> None:
 def run_all(experiment: Experiment, method: str, seed: int) -> None:
     """Fit, and for walkers also test on the other set, whose people it never saw."""
     run = Run(Path("runs", experiment.data, FOLDERS[method], experiment.name))
-    configs = ["folder_{}", "small_{}", *METHODS[method]]
+    small = ["small_{}"] * (experiment.task != "classes")
+    configs = ["folder_{}", *small, *METHODS[method]]
     if not run.finished:
         arguments = [f"--config={config.format(experiment.task)}" for config in configs]
         arguments += [f"--data.root=data/{experiment.data}", *experiment.options, *QUIET]
@@ -112,7 +115,7 @@ def main() -> None:
     is_complete = True
     for seed in SEEDS:
         for experiment in experiments(seed):
-            for method in METHODS:
+            for method in methods(experiment.data):
                 name = f"{experiment.data}-{FOLDERS[method]}-{experiment.name}"
                 try:
                     with FileLock(f"locks/{name}", timeout=0):
@@ -136,7 +139,7 @@ def percent(estimate: Estimate, sign: str = "") -> str:
 
 
 def accuracy_rows(data: str, title: str, metrics: list[str]) -> Iterator[list[str]]:
-    groups = {method: runs_of(data, method) for method in METHODS}
+    groups = {method: runs_of(data, method) for method in methods(data)}
     with contextlib.redirect_stdout(io.StringIO()):
         lines = compare(groups, Path("comparisons", data), title)
     for method, runs in groups.items():
@@ -148,15 +151,14 @@ def accuracy_rows(data: str, title: str, metrics: list[str]) -> Iterator[list[st
             p = "p < 0.001" if line.gain.p < 0.001 else f"p = {line.gain.p:.2g}"
             baseline = f"{100 * line.baseline.mean:.1f}"
             cells += [percent(line.network), baseline, f"{percent(line.gain, '+')}, {p}"]
-        spiking = method != "its CNN twin"
-        energy = f"{mean(runs, 'energy/total_mj'):.2g}" if spiking else ""
-        yield [title * (method == "the paper"), method, *cells, energy]
+        energy = f"{mean(runs, 'energy/total_mj'):.2g}"
+        yield [title * (method == methods(data)[0]), method, *cells, energy]
 
 
 def stranger_rows(data: str, title: str) -> Iterator[list[str]]:
     for method in METHODS:
         runs = runs_of(data, method)
-        # The baseline has no threshold on data that holds none of the training classes.
+        # The papers' baseline has no threshold on data that holds none of the training classes.
         scored = [who for who in ("test", "baseline") if f"{who}/known_named" in runs[0].metrics()]
         cells = [
             " / ".join(f"{100 * mean(runs, f'{who}/{name}'):.0f}" for who in scored)
@@ -177,6 +179,10 @@ def tables() -> dict[str, list[list[str]]]:
                 "actions", "actions, 10 ways, new people", [f"{name}_new_person" for name in shots]
             ),
             *accuracy_rows("signs", "signs, 5 ways, any people", shots),
+        ],
+        "classes": [
+            ["", "", "accuracy", *beside, "mJ"],
+            *accuracy_rows("all_actions", "actions, 20 ways, new people", ["acc"]),
         ],
         "unseen walkers": [
             ["", "", "rank-1", *beside, "mJ"],

@@ -31,7 +31,7 @@ class Strips(Correcting):
     def __init__(
         self,
         features: int = 32,
-        share: float = 0.5,
+        share: float = 0.6,
         training_share: float = 1.0,
         tolerance: float = 0.75,
     ) -> None:
