@@ -10,16 +10,16 @@ from pathlib import Path
 import numpy as np
 import torch
 
+from benchmarks import scenes
 from benchmarks.timing import show
 from datamodules.events.files import survey
 from datamodules.events.reader import read_recording
-from datamodules.events.recording import Array, Recording, in_time_order, join
-from datamodules.transforms import BackgroundNoise
-from kinespike.recognition import Detection, Recognizer, Stream
+from datamodules.events.recording import Recording
+from kinespike.recognition import Recognizer
 from kinespike.runs import Run
 
 SHOTS, DRAWS = 5, 5
-PAUSE_US, NOISE_HZ, CHUNK = 1_500_000, 0.015, 2000
+PAUSE_US = 1_500_000
 
 
 def enrolled(run: Run, examples: dict[str, list[Recording]]) -> Recognizer:
@@ -29,26 +29,11 @@ def enrolled(run: Run, examples: dict[str, list[Recording]]) -> Recognizer:
     return recognizer
 
 
-def in_a_row(clips: list[Recording], pause_us: int) -> tuple[Array, Array]:
-    """The clips' events with pauses and background noise, and when each clip starts and ends."""
-    ends = np.cumsum([clip.span_us + pause_us for clip in clips])
-    spans = np.stack([ends - [clip.span_us for clip in clips], ends], 1)
-    parts = [clip.events.copy() for clip in clips]
-    for part, (start, _) in zip(parts, spans, strict=True):
-        part["t"] += start
-    noise = BackgroundNoise(clips[0].sensor_size, ends[-1], NOISE_HZ, np.random.default_rng(0))
-    return in_time_order(noise(join(parts))), spans
-
-
-def detect(recognizer: Recognizer, events: Array) -> tuple[list[Detection], float]:
-    """The detections, and how many times faster than real time they came."""
-    stream, start = Stream(recognizer), time.perf_counter()
-    found = [
-        detection
-        for at in range(0, len(events), CHUNK)
-        for detection in stream.push(events[at : at + CHUNK])
-    ]
-    return found + stream.flush(), np.ptp(events["t"]) / 1e6 / (time.perf_counter() - start)
+def speed(recognizer: Recognizer, row: Recording) -> float:
+    """How many times faster than real time a stream is."""
+    start = time.perf_counter()
+    scenes.streamed(recognizer, row)
+    return row.span_us / 1e6 / (time.perf_counter() - start)
 
 
 def one_draw(
@@ -74,18 +59,9 @@ def one_draw(
         recognizer.enroll(name, clips[:SHOTS])
 
     played = [queries[index] for index in rng.permutation(len(queries))[:75]]
-    events, spans = in_a_row([clip for _, clip in played], PAUSE_US)
-    detections = [
-        detection for detection in detect(recognizer, events)[0] if detection.label is not None
-    ]
-    # A detection is right if its middle lies in a clip of its class. Each clip counts once.
-    hits = {
-        index
-        for detection in detections
-        for index, (start, end) in enumerate(spans)
-        if start <= (detection.start_us + detection.end_us) / 2 < end
-        and played[index][0] == detection.label
-    }
+    row, truths = scenes.in_a_row(played, PAUSE_US)
+    detections = scenes.streamed(recognizer, row)
+    hits = scenes.hits(detections, truths)
 
     strangers = [recognizer.recognize(clip).label is not None for clip in unrelated]
     recognizer.threshold = -1
@@ -120,14 +96,14 @@ def main() -> None:
     runs = [Run(folder) for folder in given.runs]
     if given.speed_clips:
         clips = [read_recording(path) for path in survey(given.speed_clips).recordings]
-        events, _ = in_a_row(clips * 4, 0)
+        row, _ = scenes.in_a_row([("", clip) for clip in clips * 4], 0, 0)
         speeds: list[list[object]] = []
         for run in runs:
             recognizer = enrolled(run, {"a": clips[:1], "b": clips[1:2]})
-            detect(recognizer, events[:100_000])  # warms up
-            speeds.append([run.folder.name, f"{detect(recognizer, events)[1]:.1f}x"])
+            speed(recognizer, clips[0])  # warms up
+            speeds.append([run.folder.name, f"{speed(recognizer, row):.1f}x"])
         show(
-            f"A stream of {len(events) / events['t'][-1] * 1e6:,.0f} events a second, on one core",
+            f"A stream of {len(row.events) / row.span_us * 1e6:,.0f} events a second, on one core",
             ["run", "over real time"],
             speeds,
         )

@@ -18,6 +18,7 @@ from kinespike.recognition.people import Person, Scene
 LIKELY, MORE, FEWER = 0.5, (0.2, 0.03), (0.8, 0.97)
 LEAST_CHANGE = 0.03  # of a person's events, for another try to be worth its time
 MUCH_DISPUTED = 0.1  # of a person's events
+SHADOW = 0.12  # of all the events
 
 
 class Finding(NamedTuple):
@@ -45,7 +46,14 @@ class Crowd:
         """One for each person: the named ones first, and of those the surest first."""
         if self.is_one_person():
             return [self.whole]
-        return sorted(self._parts(), key=_rank, reverse=True) or [self.whole]
+        parts = [part for part in self._parts() if not self.is_shadow(part)]
+        return sorted(parts, key=_rank, reverse=True) or [self.whole]
+
+    def is_shadow(self, finding: Finding) -> bool:
+        """Whether it is unknown, and faint beside somebody who walks past."""
+        if finding.person is None or finding.detection.label is not None or not self.scene.passers:
+            return False
+        return bool(self.shares[self.scene.people.index(finding.person)].mean() < SHADOW)
 
     def is_one_person(self) -> bool:
         """Whether the whole picture is known, and better than any of its parts."""

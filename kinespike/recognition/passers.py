@@ -18,6 +18,7 @@ LEAST_TRAVEL, LEAST_TRAVEL_FROM_NOWHERE = 0.2, 0.55
 LEAST_SOLIDITY = 0.7  # cells that move ahead, for each row of the passer
 FASTEST = 0.2  # the passer's heights in a tick; what is faster is a hand
 REACH = 0.45  # the passer's heights, from the trunk to the end of a stride
+HEAD_REACH = 0.45  # of that
 MOST_PASSERS = 4
 
 
@@ -57,11 +58,12 @@ class Passer(NamedTuple):
     def covers(self, shape: tuple[int, ...]) -> Array:
         """Which cells of ``[ticks, rows, columns]`` may hold some of this person."""
         ticks, rows, columns = (np.arange(size) + 0.5 for size in shape)
-        near = abs(columns - self.column(ticks)[:, None]) <= self.reach
-        near &= self.is_about(ticks)[:, None]
-        return np.asarray(
-            near[:, None] & ((rows > self.top - 2) & (rows < self.bottom + 2))[:, None]
+        reach = np.interp(rows, [self.top, self.bottom], [HEAD_REACH * self.reach, self.reach])
+        reach[(rows < self.top - 2) | (rows > self.bottom + 2)] = -1
+        away = np.where(
+            self.is_about(ticks)[:, None], abs(columns - self.column(ticks)[:, None]), np.inf
         )
+        return np.asarray(away[:, None] <= reach[:, None])
 
     def carries(self, flow: Array) -> Array:
         """Which of the cells that the passer covers do not move the other way."""

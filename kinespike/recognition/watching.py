@@ -172,7 +172,7 @@ class Watcher:
             self._erase(scene, person, span.end)
         detection = self._timed(finding, span)
         is_brief = detection.end_us - detection.start_us < (shortest - 2) * TICK_US
-        return [] if is_brief or detection.score == -1 else [detection]
+        return [] if is_brief or detection.score == -1 or crowd.is_shadow(finding) else [detection]
 
     def _crowd(self, scene: Scene, span: Span) -> Crowd | None:
         events, ticks = self._backlog.events(span), np.arange(*span) + 0.5
