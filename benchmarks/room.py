@@ -2,7 +2,7 @@
 
 python -m benchmarks.room gestures ROOT --walks WALKS [--people s02 s04]
 python -m benchmarks.room walkers ROOT --gallery 'd1_pass[12]' --probes 'd1_pass[34]'
-python -m benchmarks.room hour ROOT [--rate 60000]
+python -m benchmarks.room hour ROOT [--rate 60000] [--bystander]
 
 ROOT holds <class>/<recording>. A gesture's person is the start of its file's name, up to `_`. Files
 that are only numbered are taken to be one person's in runs of five.
@@ -201,6 +201,11 @@ def hour(given: argparse.Namespace) -> list[list[object]]:
         return Recording(events, clip.sensor_size, clip.span_us)
 
     recognizer = taught("gestures", {name: list(map(denser, each)) for name, each in clips.items()})
+    if given.bystander:
+        others = [
+            ("", scenes.placed(read(own[name][0]), row, 0.28, 0.4)) for name in sorted(own)[10:]
+        ]
+        row = scenes.together(row, scenes.in_a_row(others * 3, 0, 0)[0])
     row = denser(row)
     times = np.arange(scenes.CHUNK_US, row.span_us, scenes.CHUNK_US)
     chunks = np.split(row.events, np.searchsorted(row.events["t"], times))
@@ -240,6 +245,7 @@ def main() -> None:
     parser.add_argument("--probes", help="one for the walks to name")
     parser.add_argument("--rate", type=float, default=60_000, help="events a second")
     parser.add_argument("--minutes", type=float, default=60)
+    parser.add_argument("--bystander", action="store_true", help="who never keeps still")
     given = parser.parse_args()
     for name in {"gestures": ["walks"], "walkers": ["gallery", "probes"]}.get(given.measure, []):
         if getattr(given, name) is None:

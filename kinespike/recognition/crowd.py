@@ -17,6 +17,7 @@ from kinespike.recognition.people import Person, Scene
 # with fewer, for as long as that helps.
 LIKELY, MORE, FEWER = 0.5, (0.2, 0.03), (0.8, 0.97)
 LEAST_CHANGE = 0.03  # of a person's events, for another try to be worth its time
+HOPELESS = -0.25  # a margin that no other try makes up
 MUCH_DISPUTED = 0.1  # of a person's events
 SHADOW = 0.12  # of all the events
 
@@ -94,7 +95,7 @@ class Crowd:
         doubt = min(1.0, float(disputed) / MUCH_DISPUTED) * isinstance(person, Stander)
         judge = partial(self._judge, doubt=doubt)
         best = self._judged(person, shares > LIKELY, judge)
-        for leasts in (MORE, FEWER):
+        for leasts in (MORE, FEWER) if best.margin > HOPELESS else ():
             before = likely
             for is_own in (shares > least for least in leasts):
                 count = int(is_own.sum())

@@ -143,11 +143,11 @@ class Watcher:
             return None
         span = Span(max(0, match.start - LEAD_IN), min(len(backlog), match.end + LEAD_OUT))
         crowd = self._crowd(scene, span)
-        # In company, each person has a search of their own.
-        is_doubtful = stander is None and len(scene.people) > 1
-        finding = None
-        if crowd and not (is_doubtful and crowd.whole.detection.label is None):
-            finding = self._finding(crowd, stander, span)
+        finding = (
+            self._finding(crowd, stander, span)
+            if crowd and self._may_be_named(scene, crowd, stander, span)
+            else None
+        )
         self._judged.append(timed)
         if crowd is None or finding is None or finding.detection.label is None:
             return None
@@ -180,13 +180,23 @@ class Watcher:
         flow = self._backlog.flow[span.start : span.end].copy()
         return Crowd(events, Scene(flow, self._grid, passers), self._judge) if len(events) else None
 
+    def _may_be_named(
+        self, scene: Scene, crowd: Crowd, stander: Stander | None, span: Span
+    ) -> bool:
+        """In company, each person and the whole picture have a search of their own.
+
+        So the others need not be judged unless this one is named, which saves most of the time.
+        """
+        if len(scene.people) < 2 or len(crowd.scene.people) < 2:
+            return True
+        own = crowd.part(_same(crowd, stander, span)) if stander else crowd.whole
+        return own is not None and own.detection.label is not None
+
     def _finding(self, crowd: Crowd, person: Person | None, span: Span) -> Finding | None:
         """What the crowd of a span says of this person, or of its best one."""
         if person is None or crowd.is_one_person():
             return crowd.findings()[0]
-        ends = np.array([0, span.end - span.start])
-        path = person.column(span.start + ends)
-        return crowd.part(min(crowd.scene.people, key=lambda it: abs(it.column(ends) - path).sum()))
+        return crowd.part(_same(crowd, person, span))
 
     def _erase(self, scene: Scene, person: Person | None, end: int) -> None:
         """Drop all that a person did before this tick."""
@@ -202,3 +212,10 @@ class Watcher:
         return detection._replace(
             start_us=start_us + detection.start_us, end_us=start_us + detection.end_us
         )
+
+
+def _same(crowd: Crowd, person: Person, span: Span) -> Person:
+    """Who, in the crowd of a span, is this person of the backlog."""
+    ends = np.array([0, span.end - span.start])
+    path = person.column(span.start + ends)
+    return min(crowd.scene.people, key=lambda other: abs(other.column(ends) - path).sum())
