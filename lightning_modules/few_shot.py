@@ -65,7 +65,8 @@ class FewShot(Task):
         fast, slow = fast.unflatten(0, (episode.n_way, -1)), None
         if self.auxiliary is not None:
             slow = self.auxiliary(episode.slow).output.unflatten(0, (episode.n_way, -1))
-        outputs = EpisodeOutputs(activity, operations, fast, slow, episode.n_shot, self.matching)
+        matching = self.encoder.readout.training_matching
+        outputs = EpisodeOutputs(activity, operations, fast, slow, episode.n_shot, matching)
         loss = self.loss_of(outputs)
         self.hits.add(sole_best, *outputs.logits_and_targets)
         return loss

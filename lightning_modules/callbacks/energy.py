@@ -117,10 +117,12 @@ class LoihiEnergy(Callback):
     def on_test_epoch_end(self, trainer: Trainer, module: Any) -> None:
         rows = self._collector.take()
         counts = {layer: rows[layer] for layer in self._counter.counts}
+        # An embedder runs only for classes that training never saw.
+        spare = {layer for each in module.encoder.readouts[1:] for layer in each.modules()}
         idle = [
             name
             for name, layer in self._counter.layers.items()
-            if synapses(layer) is not None and not counts[name].any()
+            if synapses(layer) is not None and layer not in spare and not counts[name].any()
         ]
         self._warn(trainer, "that were never called", idle)
         costs = self.costs(counts)

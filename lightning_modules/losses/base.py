@@ -41,7 +41,7 @@ class ClipOutputs(Outputs):
 
     def labelled_embeddings(self) -> tuple[Tensor, Tensor, Matching]:
         assert self.embed is not None
-        return self.embed(), self.labels, self.readout.matching
+        return self.embed(), self.labels, self.readout.training_matching
 
 
 @dataclass(frozen=True)

@@ -41,6 +41,11 @@ class Readout(nn.Module, ABC):
         """How those embeddings are compared."""
         return NearestMean()
 
+    @property
+    def training_matching(self) -> Matching:
+        """The same for a loss, if the embeddings of training have another layout."""
+        return self.matching
+
     def before_training(self, examples: Examples) -> None:
         """Learn whatever needs no gradient."""
 
@@ -74,6 +79,10 @@ class ClassReadout(Readout, ABC):
     @property
     def matching(self) -> Matching:
         return NearestMean(by_angle=True) if self.embedder is None else self.embedder.matching
+
+    @property
+    def training_matching(self) -> Matching:
+        return self.matching if self.embedder is None else self.embedder.training_matching
 
 
 def mean_over_time(activity: Tensor) -> Tensor:

@@ -28,8 +28,10 @@ class Correcting(Readout, ABC):
     def read(self, frames: Tensor, activity: Tensor) -> Tensor:
         share = self.training_share if self.training else self.share
         with torch.autocast(frames.device.type, enabled=False):
-            own, learnt = self.of_frames(frames.float()), self(activity.float())
-            parts = (1 - share) ** 0.5 * _unit(own), share**0.5 * _unit(learnt)
+            learnt = _unit(self(activity.float()))
+            if self.training and share == 1:  # the frames' part would be zeros, and slow
+                return learnt
+            parts = (1 - share) ** 0.5 * _unit(self.of_frames(frames.float())), share**0.5 * learnt
         return self._silenced(torch.cat(parts, -1), frames)
 
     def without_network(self, frames: Tensor) -> Tensor:

@@ -30,10 +30,10 @@ class Steps(Correcting):
     def __init__(
         self,
         features: int = 24,
-        share: float = 0.5,
+        share: float = 0.55,
         training_share: float = 1.0,
         right_half: float = 1.0,
-        tolerance: float = 0.85,
+        tolerance: float = 0.92,
     ) -> None:
         """Choose the embedding's parts.
 
@@ -66,6 +66,12 @@ class Steps(Correcting):
     def matching(self) -> Matching:
         features = self._own_features + self.learnt_features
         return WeighedExamples(step_features=features, tolerance=self.tolerance)
+
+    @property
+    def training_matching(self) -> Matching:
+        if self.training_share < 1:
+            return self.matching
+        return WeighedExamples(step_features=self.learnt_features, tolerance=self.tolerance)
 
     def of_frames(self, frames: Tensor) -> Tensor:
         return self._in_order(blurred(frames, self._frame_grid, BLUR_CELLS), self.logits[0])
