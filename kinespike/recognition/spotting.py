@@ -107,37 +107,51 @@ class Spotter:
 
 @njit(cache=True)
 def warp(gains: Array, ends: Array) -> tuple[Array, Array, Array, Array]:
-    """The best alignments of any stretch of ticks with a template, from its first step on.
+    """The best alignments of any stretch of ticks with a template.
 
     ``gains`` is ``[ticks, steps]``, and ``ends`` says where each template ends. From one tick
-    to the next an alignment stays on its step, goes to the next, or skips one.
+    to the next an alignment stays on its step, goes to the next, or skips one, even the first.
 
     Returns:
-        For each tick, the gain and first tick of the best whole template that ends there; and for
-        each step, the same of the best alignment that is there at the last tick.
+        For each tick, the gain and first tick of the best whole template that ends there; and
+        the same of each alignment that is under way at the last tick.
     """
     ticks, steps = gains.shape
     whole, whole_starts = np.full(ticks, _NEVER), np.zeros(ticks, np.int64)
-    totals, starts = np.full(steps, _NEVER), np.zeros(steps, np.int64)
+    # Each template has two places before it, so that all take one loop, which can be vectorised.
+    size = steps + 2 * len(ends)
+    totals, before = np.full(size, _NEVER, np.float32), np.empty(size, np.float32)
+    starts, started = np.zeros(size, np.int32), np.empty(size, np.int32)
+    row = np.full(size, _NEVER, np.float32)
     for tick in range(ticks):
         first = 0
-        for end in ends:
-            for step in range(end - 1, first - 1, -1):
-                best, start = totals[step] - STAY_COST, starts[step]
-                if step == first:
-                    if best < 0:
-                        best, start = 0.0, tick
-                elif totals[step - 1] > best:
-                    best, start = totals[step - 1], starts[step - 1]
-                if step > first + 1:
-                    skipping = totals[step - 2] - SKIP_COST + min(0, gains[tick, step - 1])
-                    if skipping > best:
-                        best, start = skipping, starts[step - 2]
-                totals[step], starts[step] = best + gains[tick, step], start
-            if totals[end - 1] > whole[tick]:
-                whole[tick], whole_starts[tick] = totals[end - 1], starts[end - 1]
+        for number, end in enumerate(ends):
+            totals[first + 2 * number + 1], starts[first + 2 * number + 1] = 0, tick
+            for step in range(np.uint64(first), np.uint64(end)):
+                row[step + np.uint64(2 * number + 2)] = gains[tick, step]
             first = end
+        totals, before, starts, started = before, totals, started, starts
+        _advance(before, started, row, totals, starts)
+        for number, end in enumerate(ends):
+            if totals[end + 2 * number + 1] > whole[tick]:
+                whole[tick], whole_starts[tick] = (
+                    totals[end + 2 * number + 1],
+                    starts[end + 2 * number + 1],
+                )
     return whole, whole_starts, totals, starts
+
+
+@njit(cache=True)
+def _advance(before: Array, started: Array, gains: Array, totals: Array, starts: Array) -> None:
+    totals[0] = totals[1] = _NEVER
+    starts[0] = starts[1] = 0
+    for at in range(len(gains) - 2):
+        staying, stepping = before[at + 2] - np.float32(STAY_COST), before[at + 1]
+        skipping = before[at] - np.float32(SKIP_COST) + min(np.float32(0), gains[at + 1])
+        same, last, earlier = started[at + 2], started[at + 1], started[at]
+        best, start = (stepping, last) if stepping > staying else (staying, same)
+        best, start = (skipping, earlier) if skipping > best else (best, start)
+        totals[at + 2], starts[at + 2] = best + gains[at + 2], start
 
 
 @njit(cache=True)

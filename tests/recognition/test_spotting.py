@@ -23,11 +23,11 @@ def flow_of(*parts):
 def every_alignment(gains, last):
     """The gain and start of each way through one template that ends at this tick."""
     for start in range(last + 1):
-        for moves in product((0, 1, 2), repeat=last - start):
-            steps = np.cumsum([0, *moves])
+        for moves in product((1, 2), *[(0, 1, 2)] * (last - start)):
+            steps = np.cumsum(moves) - 1
             if steps[-1] == gains.shape[1] - 1:
                 total = gains[np.arange(start, last + 1), steps].sum() - STAY_COST * moves.count(0)
-                for tick, (move, step) in enumerate(zip(moves, steps[1:], strict=True), start + 1):
+                for tick, (move, step) in enumerate(zip(moves, steps, strict=True), start):
                     total += (move == 2) * (min(0, gains[tick, step - 1]) - SKIP_COST)
                 yield total, start
 
