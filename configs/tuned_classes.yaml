@@ -9,7 +9,7 @@ model:
       init_args:
         embedder:
           class_path: lightning_modules.readouts.Steps
-          init_args: {right_half: 0.5, training_share: 0.6}
+          init_args: {right_half: 0.4, tolerance: 0.85, order_factors: [0.5, 0.25]}
     losses:
       counts: null
     learning_rate: 0.001

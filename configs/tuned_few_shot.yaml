@@ -6,11 +6,13 @@ model:
   init_args:
     readout:
       class_path: lightning_modules.readouts.Steps
-      init_args: {right_half: 0.5, training_share: 0.6}
+      init_args: {right_half: 0.4, tolerance: 0.85, order_factors: [0.5, 0.25]}
     losses:
       ld: null
       ls: null
       lc: null
+      pairs:
+        init_args: {sharpness: 20}
     learning_rate: 0.0005
 data:
   init_args:

@@ -193,6 +193,8 @@ class Task(LightningModule, ABC):
 
     def on_train_start(self) -> None:
         self.calibration = None  # it is of the old weights
+        if self.global_step:
+            return
         with evaluating(self.encoder):
             for readout in self.encoder.readouts:
                 readout.before_training(self._training_examples)

@@ -9,19 +9,15 @@ columns:
   total mJ: energy/total_mj
 rows:
   - name: the whole recipe
+  - name: no starter
+    options: {init_from: null}
+  - name: a frame that keeps the walker's size
+    options: {data.preprocessing.fit_to_walker: false, data.preprocessing.follow_walker: true}
   - name: a fixed frame
-    options: {data.preprocessing.follow_walker: false}
-  - name: no density filter
-    options: {data.preprocessing.spatial_filter: false}
+    options: {data.preprocessing.fit_to_walker: false}
   - name: bins of equal time
     options: {data.preprocessing.equal_events: false}
-  - name: binary frames
-    options: {data.preprocessing.root_counts: false}
   - name: no loss on each step
     options: {model.step_weight: 0}
-  - name: no energy loss
-    options: {model.energy_weight: 0}
   - name: no mirroring
     options: {data.augmentation.mirror: false}
-  - name: no jitter
-    options: {data.augmentation.jitter: false}

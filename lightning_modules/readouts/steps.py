@@ -1,11 +1,14 @@
 """A gesture as a sequence."""
 
+import math
+
 import torch
 from torch import Tensor, nn
 
 from datamodules.errors import require, require_positive
 from lightning_modules.constants import constant
 from lightning_modules.matching import Matching, WeighedExamples
+from lightning_modules.readouts.base import Examples
 from lightning_modules.readouts.cells import blurred
 from lightning_modules.readouts.correcting import Correcting
 
@@ -15,13 +18,16 @@ BLUR_CELLS = 0.5
 FIRST_WEIGHTS = 1.0, 1.0, 2.0
 # Adam moves each parameter by about its rate, and these few have a long way to go.
 WEIGHT_PACE = 20.0
+STUDIED_CLASSES, STUDIED_CLIPS = 12, 12
+RIVALS = 4
+CLEAR_GAIN = 0.02
 
 
 class Steps(Correcting):
     """Each step's picture and how it has just changed, ``[B, T, features]``, for time warping.
 
-    The clip's mean, the steps and the changes each have a learnt weight in each half of the
-    frame, for the frames and for the network. Order tells one-off signs apart, but is noise in a
+    The clip's mean, the steps and the changes each have a weight in each half of the frame,
+    which is learnt for the network's part. Order tells one-off signs apart, but is noise in a
     gesture that repeats from any phase.
     """
 
@@ -31,9 +37,9 @@ class Steps(Correcting):
         self,
         features: int = 24,
         share: float = 0.55,
-        training_share: float = 1.0,
         right_half: float = 1.0,
         tolerance: float = 0.92,
+        order_factors: tuple[float, ...] = (),
     ) -> None:
         """Choose the embedding's parts.
 
@@ -41,13 +47,19 @@ class Steps(Correcting):
             features: What is kept of the network's channels, at each place.
             share: The network's share of a similarity; the rest is the frames'.
             right_half: A factor on the frame's right half, where keep_scene puts the scene.
-            training_share: The same in training. With a low one it would lean on the frames.
             tolerance: How far from its name a known clip may be; higher lets more strangers in.
+            order_factors: Factors to try on the weights of the steps and the changes, before
+                training. One is taken if it is clearly better on the training clips.
         """
-        super().__init__(share, training_share)
+        super().__init__(share)
         require_positive("model.readout", features=features, tolerance=tolerance)
         require(right_half >= 0, "--model.readout.right_half cannot be negative")
         self.features, self.right_half, self.tolerance = features, right_half, tolerance
+        require(
+            all(factor > 0 for factor in order_factors),
+            "--model.readout.order_factors must be above 0",
+        )
+        self.order_factors = order_factors
         self.logits = nn.Parameter(torch.zeros(2, len(FIRST_WEIGHTS), 2))
 
     def expect(self, frame_shape: torch.Size) -> None:
@@ -69,9 +81,24 @@ class Steps(Correcting):
 
     @property
     def training_matching(self) -> Matching:
-        if self.training_share < 1:
-            return self.matching
         return WeighedExamples(step_features=self.learnt_features, tolerance=self.tolerance)
+
+    def before_training(self, examples: Examples) -> None:
+        """Find how much order helps with these classes, which a short training would not."""
+        if not self.order_factors:
+            return
+        classes = [own.float() for _, own in examples(STUDIED_CLASSES, STUDIED_CLIPS)]
+        is_same = torch.block_diag(*(own.new_ones(len(own), len(own)) for own in classes)).bool()
+        frames, start = torch.cat(classes), self.logits.clone()
+
+        def one_shot_with(factor: float) -> float:
+            self.logits[:, 1:] = start[:, 1:] + math.log(factor) / WEIGHT_PACE
+            embeddings = self.without_network(frames)
+            return _one_shot_accuracy(self.matching.pairs(embeddings, embeddings), is_same)
+
+        best = max(self.order_factors, key=one_shot_with)
+        if one_shot_with(1) + CLEAR_GAIN > one_shot_with(best):
+            self.logits.copy_(start)
 
     def of_frames(self, frames: Tensor) -> Tensor:
         return self._in_order(blurred(frames, self._frame_grid, BLUR_CELLS), self.logits[0])
@@ -86,6 +113,13 @@ class Steps(Correcting):
         filters = _time_filters(steps, self.right_half, maps.device)
         filters = (filters * (WEIGHT_PACE * logits).exp()[..., None, None, None]).sum(0)
         return torch.einsum("hspt,btcyhx->bsphcyx", filters, halves).flatten(2)
+
+
+def _one_shot_accuracy(pairs: Tensor, is_same: Tensor) -> float:
+    """The chance that a clip is more like a classmate than like each of a few other clips."""
+    others = pairs.masked_fill(is_same, torch.inf).sort().values
+    beaten = torch.searchsorted(others, pairs) / (~is_same).sum(1, keepdim=True)
+    return (beaten[is_same.clone().fill_diagonal_(False)] ** RIVALS).mean().item()
 
 
 def _grid(shape: torch.Size) -> tuple[int, int]:

@@ -32,7 +32,6 @@ class Strips(Correcting):
         self,
         features: int = 32,
         share: float = 0.6,
-        training_share: float = 1.0,
         tolerance: float = 0.75,
     ) -> None:
         """Choose the embedding's parts.
@@ -40,10 +39,9 @@ class Strips(Correcting):
         Args:
             features: What is kept of each row of the network's activity.
             share: The network's share of a similarity; the rest is the frames'.
-            training_share: The same in training. With a low one it would lean on the frames.
             tolerance: How far from its name a known clip may be; higher lets more strangers in.
         """
-        super().__init__(share, training_share)
+        super().__init__(share)
         require_positive("model.readout", features=features, tolerance=tolerance)
         self.features, self.tolerance = features, tolerance
 

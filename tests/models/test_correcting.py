@@ -88,3 +88,20 @@ def test_a_classifier_embeds_by_its_embedder():
 def test_flat_activity_is_refused_with_advice():
     with pytest.raises(InputError, match="MeanOverTime"):
         Encoder(torch.nn.Flatten(2), Steps()).build(SHAPE, 3)
+
+
+@pytest.mark.parametrize(("from_any_phase", "factor"), [(True, 0.25), (False, 1)])
+def test_order_counts_for_less_where_clips_start_at_any_phase(from_any_phase, factor):
+    """In one set only the mean tells the classes apart, and in the other only the order."""
+    motions, generator = clips(4), torch.Generator().manual_seed(0)
+    if from_any_phase:
+        classes = [torch.stack([own.roll(phase, 0) for phase in range(6)]) for own in motions]
+    else:
+        orders = (torch.randperm(6, generator=generator) for _ in range(4))
+        classes = [
+            motions[0, order] + 2 * clips(6, seed=n)[:, :1] for n, order in enumerate(orders)
+        ]
+    readout = built(Steps(order_factors=(0.5, 0.25))).readout
+    with torch.no_grad():
+        readout.before_training(lambda *_: enumerate(classes))
+    assert (20 * readout.logits[0, :, 0]).exp().tolist() == pytest.approx([1, factor, factor])
