@@ -1,6 +1,7 @@
 """Turning strangers away: what a recogniser with a few names would answer."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import islice
 from typing import NamedTuple
 
 import torch
@@ -29,8 +30,7 @@ def open_set_scores(
     generator, outcomes = torch.Generator().manual_seed(0), []
     for examples, queries, truths in trials:
         size = min(ENROLLED_NAMES, len(examples) - 1)
-        for _ in range(draws):
-            names = torch.randperm(len(examples), generator=generator)[:size]
+        for names in islice(_households(len(examples), size, generator), draws):
             enrolment = Enrolment.of(matching, [examples[name] for name in names], judge.centre)
             best, scores, least = answers(judge, enrolment, queries)
             margins = (scores - least).where(queries.any(1), -torch.inf).clamp(min=-2)
@@ -44,3 +44,11 @@ def open_set_scores(
         "strangers_accepted": (margins >= 0)[~is_known].double().mean().item(),
     }
     return Scores(metrics, chance={"open_set_auroc": 0.5})
+
+
+def _households(names: int, size: int, generator: torch.Generator) -> Iterator[Tensor]:
+    """Random sets, in which all names take turns."""
+    while True:
+        order = torch.randperm(names, generator=generator)
+        for first in range(0, names, size):
+            yield order.roll(-first)[:size]
