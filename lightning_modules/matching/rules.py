@@ -86,17 +86,19 @@ class WeighedExamples(Matching):
 
     Attributes:
         step_features: If given, an embedding is a sequence of such steps, and time is warped.
+        cyclic: Whether two sequences may also start at different phases of a cycle.
     """
 
     step_features: int | None = None
+    cyclic: bool = False
 
     def pairs(self, queries: Tensor, examples: Tensor) -> Tensor:
         if self.step_features is None:
             return super().pairs(queries, examples)
-        shape = -1, self.step_features
-        return warped_products(
-            queries.float().unflatten(1, shape), examples.float().unflatten(1, shape)
+        first, second = (
+            each.float().unflatten(1, (-1, self.step_features)) for each in (queries, examples)
         )
+        return warped_products(first, second, self.cyclic)
 
     def operations(self, features: int) -> int:
         return features * (features // (self.step_features or features))

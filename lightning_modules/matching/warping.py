@@ -17,10 +17,10 @@ LEADS = 0.09 * np.arange(-2, 3)  # of one clip over the other at a knot, as shar
 MOST_VALUES = 2**24  # of steps' similarities at once
 
 
-def warped_products(queries: Tensor, examples: Tensor) -> Tensor:
+def warped_products(queries: Tensor, examples: Tensor, cyclic: bool = False) -> Tensor:
     """``[Q, T, F]`` and ``[E, T, F]`` to ``[Q, E]``: the mean product of the steps that align."""
     count, steps, _ = examples.shape
-    family, flat = warps(steps, examples.device), examples.flatten(0, 1).T
+    family, flat = warps(steps, cyclic, examples.device), examples.flatten(0, 1).T
     best = []
     for some in queries.split(max(1, MOST_VALUES // (count * steps**2))):
         products = (some @ flat).unflatten(2, (count, steps)).transpose(1, 2).flatten(2)
@@ -29,11 +29,15 @@ def warped_products(queries: Tensor, examples: Tensor) -> Tensor:
 
 
 @constant
-def warps(steps: int, device: torch.device) -> Tensor:
-    """``[steps * steps, warps]``: the share of each warp's path that each pair of steps has."""
+def warps(steps: int, cyclic: bool, device: torch.device) -> Tensor:
+    """``[steps * steps, warps]``: the share of each warp's path that each pair of steps has.
+
+    The ``cyclic`` ones wrap around, for a gesture that repeats and is caught at another phase.
+    """
     along, paths = (np.arange(2 * steps) + 0.5) / (2 * steps), []
     for leads in product(LEADS, repeat=KNOTS):
         lead = np.interp(along, np.linspace(0, 1, KNOTS + 2), [0, *leads, 0])
         first, second = (((along + side * lead / 2) * steps).astype(int) for side in (1, -1))
         paths.append(np.bincount(first * steps + second, minlength=steps**2) / len(along))
+    paths += [np.roll(np.eye(steps), lead, 1).ravel() / steps for lead in range(1, steps) if cyclic]
     return torch.tensor(np.unique(paths, axis=0).T, dtype=torch.float32).to(device)

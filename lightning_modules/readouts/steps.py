@@ -77,7 +77,7 @@ class Steps(Correcting):
     @property
     def matching(self) -> Matching:
         features = self._own_features + self.learnt_features
-        return WeighedExamples(step_features=features, tolerance=self.tolerance)
+        return WeighedExamples(step_features=features, cyclic=True, tolerance=self.tolerance)
 
     @property
     def training_matching(self) -> Matching:

@@ -101,7 +101,7 @@ def test_order_counts_for_less_where_clips_start_at_any_phase(from_any_phase, fa
         classes = [
             motions[0, order] + 2 * clips(6, seed=n)[:, :1] for n, order in enumerate(orders)
         ]
-    readout = built(Steps(order_factors=(0.5, 0.25))).readout
+    readout = built(Steps(order_factors=(0.25,))).readout
     with torch.no_grad():
         readout.before_training(lambda *_: enumerate(classes))
     assert (20 * readout.logits[0, :, 0]).exp().tolist() == pytest.approx([1, factor, factor])

@@ -50,7 +50,7 @@ def test_the_votes_are_scikit_learns_kernel_ridge(seed):
 
 @pytest.mark.parametrize("steps", [1, 2, 7, 12])
 def test_each_warp_runs_forward_from_start_to_end(steps):
-    for path in warps(steps, torch.device("cpu")).T.view(-1, steps, steps):
+    for path in warps(steps, False, torch.device("cpu")).T.view(-1, steps, steps):
         cells = path.nonzero()
         assert (cells[0].tolist(), cells[-1].tolist()) == ([0, 0], [steps - 1] * 2)
         assert set(cells.diff(dim=0).flatten().tolist()) <= {0, 1}
@@ -66,6 +66,14 @@ def test_warping_forgives_a_late_turn_but_not_another_order():
     assert (even * late).sum() == 10
     assert scores[:2].tolist() == pytest.approx([1, 1])
     assert scores[2] < 0.4
+
+
+def test_a_cycle_matches_at_any_phase_but_not_backwards():
+    turn = at_angles(*range(0, 360, 30))
+    others = torch.stack([turn.roll(5, 0), turn.flip(0)])
+    assert warped_products(turn[None], others)[0, 0] < 0
+    later, backwards = warped_products(turn[None], others, cyclic=True)[0]
+    assert (later, backwards < 0.3) == (pytest.approx(1), True)
 
 
 @given(SEEDS)
