@@ -67,7 +67,8 @@ class Crowd:
 
     @cached_property
     def whole(self) -> Finding:
-        return self._judged(None, np.ones(len(self.events), bool), self._judge, self._whole)
+        judge = partial(self._judge, crosses=bool(self.scene.passers and not self.scene.standers))
+        return self._judged(None, np.ones(len(self.events), bool), judge, self._whole)
 
     def part(self, person: Person) -> Finding | None:
         """None if the person turns out to have next to no events of their own."""
@@ -93,7 +94,7 @@ class Crowd:
         # Of a walk, what was lost in one stride shows in the next.
         disputed = ((shares > MORE[0]) & (shares < FEWER[0])).sum() / likely
         doubt = min(1.0, float(disputed) / MUCH_DISPUTED) * isinstance(person, Stander)
-        judge = partial(self._judge, doubt=doubt)
+        judge = partial(self._judge, doubt=doubt, crosses=not isinstance(person, Stander))
         best = self._judged(person, shares > LIKELY, judge)
         for leasts in (MORE, FEWER) if best.margin > HOPELESS else ():
             before = likely

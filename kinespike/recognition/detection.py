@@ -35,7 +35,9 @@ class Verdict(NamedTuple):
 
 
 class Judge(Protocol):
-    def __call__(self, recording: Recording, doubt: float = 0) -> Verdict: ...
+    def __call__(
+        self, recording: Recording, doubt: float = 0, crosses: bool = False
+    ) -> Verdict: ...
 
 
 class Detection(NamedTuple):

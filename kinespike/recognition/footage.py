@@ -12,6 +12,7 @@ from datamodules.transforms.timeline import checked, positions_of
 from kinespike.recognition.crowd import Crowd
 from kinespike.recognition.detection import Detection, Judge, Verdict, box_of
 from kinespike.recognition.flow import TICK_US, FlowGrid, active_ticks
+from kinespike.recognition.passers import find_passers
 from kinespike.recognition.people import Scene
 from kinespike.recognition.spotting import Span, template_of
 
@@ -53,6 +54,9 @@ class Footage:
         """One, or none if the motion is too faint or too long to be spotted."""
         is_fit = self.recording.span_us <= LONGEST_CLIP_US and len(active_ticks(self._flow))
         return [template_of(self._flow)] if is_fit else []
+
+    def shows_passer(self) -> bool:
+        return self.recording.span_us <= LONGEST_CLIP_US and bool(find_passers(self._flow))
 
     def part(self, start_us: int, end_us: int) -> "Footage":
         if (start_us, end_us) == (0, self.recording.span_us):

@@ -20,6 +20,7 @@ class Enrolled:
     rows: Tensor
     spans_us: list[int]
     templates: tuple[Tensor, ...] = ()  # of gestures, by which a stream spots them
+    crosses: bool = False  # whether a gesture's example crosses the picture, as a close swipe does
 
     @property
     def count(self) -> int:

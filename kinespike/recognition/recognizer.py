@@ -40,6 +40,7 @@ class _Example(NamedTuple):
     take: Take
     embedding: Tensor
     templates: list[Array]
+    crosses: bool
 
 
 class _FileState(NamedTuple):
@@ -220,8 +221,14 @@ class Recognizer:
         )
         return [detection for detection in found if detection.score > -1]
 
-    def judge(self, recording: Recording, doubt: float = 0) -> Verdict:
-        """For a recording of one person. ``doubt``, up to 1, is how much company has spoilt it."""
+    def judge(self, recording: Recording, doubt: float = 0, crosses: bool = False) -> Verdict:
+        """For a recording of one person.
+
+        Args:
+            recording: Their events.
+            doubt: Up to 1, how much company has spoilt it.
+            crosses: Whether they cross the picture. That is no gesture, unless its examples do.
+        """
         self._require_names()
         embedding = self._embed(recording)
         if embedding is None:
@@ -231,7 +238,10 @@ class Recognizer:
             each.item() for each in answers(self._judge, enrolment, embedding[None])
         )
         least -= DOUBT_ALLOWANCE * doubt * (1 - least)
-        return Verdict(names[int(best)], score, least if self.threshold is None else self.threshold)
+        name = names[int(best)]
+        if crosses and name and self._spots_gestures and not self._gallery.entries[name].crosses:
+            least = math.inf
+        return Verdict(name, score, least if self.threshold is None else self.threshold)
 
     @cached_property
     def _enrolment(self) -> tuple[list[str | None], Enrolment]:
@@ -267,7 +277,11 @@ class Recognizer:
                 embedding = self._embed(part.quiet if self.tells_people_apart else part.recording)
                 if embedding is not None:
                     templates = part.templates() if self._spots_gestures else []
-                    examples.append(_Example(Take(number, start_us, end_us), embedding, templates))
+                    take, crosses = (
+                        Take(number, start_us, end_us),
+                        self._spots_gestures and part.shows_passer(),
+                    )
+                    examples.append(_Example(take, embedding, templates, crosses))
             what = f"an example of {of}" if isinstance(clip, Recording) else clip
             require(
                 len(examples) > before,
@@ -281,7 +295,8 @@ class Recognizer:
         spans_us = [example.take.end_us - example.take.start_us for example in examples]
         every = math.ceil(len(examples) / MOST_TEMPLATES)
         templates = (torch.from_numpy(own) for each in examples[::every] for own in each.templates)
-        self._gallery.add(Enrolled(name, rows, spans_us, tuple(templates)))
+        crosses = any(example.crosses for example in examples)
+        self._gallery.add(Enrolled(name, rows, spans_us, tuple(templates), crosses))
         self._changed()
 
     def assumed_sensor(self, used: Size) -> Size:

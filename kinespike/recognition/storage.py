@@ -45,6 +45,7 @@ def pack_names(entries: Collection[Enrolled]) -> Saved:
         "row_counts": [len(own) for own in rows],
         "spans_us": [entry.spans_us for entry in entries],
         "templates": torch.cat(templates) if templates else torch.empty(0, 0).half(),
+        "crosses": [entry.crosses for entry in entries],
         "template_ticks": [[len(each) for each in entry.templates] for entry in entries],
     }
 
@@ -54,7 +55,7 @@ def unpack_names(saved: Saved) -> list[Enrolled]:
     ticks = saved["template_ticks"]
     parts = saved["templates"].split([sum(own) for own in ticks])
     templates = [part.split(own) for part, own in zip(parts, ticks, strict=True)]
-    columns = saved["names"], rows, saved["spans_us"], templates
+    columns = saved["names"], rows, saved["spans_us"], templates, saved["crosses"]
     return [Enrolled(*entry) for entry in zip(*columns, strict=True)]
 
 
@@ -95,4 +96,5 @@ def _from_version_2(saved: Saved) -> Saved:
         "row_counts": [1] * count,
         "templates": torch.empty(0, 0),
         "template_ticks": [[]] * count,
+        "crosses": [False] * count,
     }

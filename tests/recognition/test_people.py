@@ -55,7 +55,7 @@ def test_the_whole_picture_wins_only_if_it_is_known_and_better():
     parts = gesture("left", 40), gesture("right", 88)
 
     def found(whole, left):
-        def judge(recording, doubt=0):
+        def judge(recording, **_):
             x = recording.events["x"]
             other = Verdict(None, 0.95, 0.99)
             return whole if np.ptp(x) > 80 else left if x.mean() < 64 else other

@@ -102,6 +102,15 @@ def test_each_person_of_a_clip(recognizer):
     assert recognizer.recognize_each(Recording(gesture("left")[:0], SENSOR, SECOND)) == []
 
 
+def test_who_crosses_the_picture_makes_no_gesture_unless_its_examples_do():
+    recognizer, walker = Recognizer.starter("gestures"), clip(walk(50))
+    recognizer.enroll("wave", clip(gesture("right")))
+    assert recognizer.judge(clip(gesture("right")), crosses=True).match.label is None
+    recognizer.enroll("swipe", clip(walk(50, seed=1)))
+    recognizer.save("saved")
+    assert Recognizer.load("saved").recognize(walker).label == "swipe"
+
+
 def test_walkers_who_cross_are_each_named():
     recognizer = Recognizer.starter("walkers")
     assert len(recognizer.enroll("tall", clip(walk(50, 96), walk(-50, 96, start=4)))) == 2
