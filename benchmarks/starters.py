@@ -93,7 +93,14 @@ def scores(data: Path, task: str, path: str) -> Iterator[tuple[str, str, dict[st
                 for pattern in patterns
             )
             rows["gallery"] = gallery
-            yield title, who, score_gallery(rows, gallery | probes, {}, matching, judge).metrics
+            metrics = score_gallery(rows, gallery | probes, {}, matching, judge).metrics
+            if task == "walkers":  # their walks 3 and 4 chose no setting
+                is_late = torch.tensor([stem[-1] in "34" for stem in stems])
+                unseen = probes & is_late & (rows["labels"] % 2 == 0)
+                metrics["even"] = score_gallery(rows, gallery | unseen, {}, matching).metrics[
+                    "rank1"
+                ]
+            yield title, who, metrics
 
 
 def cell(values: list[float]) -> str:
@@ -114,10 +121,11 @@ def main() -> None:
     columns = {
         "right %": ("network", "rank1"),
         "no network": ("none", "rank1"),
+        "even people's walks 3-4": ("network", "even"),
         "known, named": ("network", "known_named"),
         "strangers, accepted": ("network", "strangers_accepted"),
     }
-    for task in GALLERIES:
+    for task in filter(lambda task: getattr(given, task), GALLERIES):
         found: dict[str, dict[tuple[str, str], list[float]]] = defaultdict(
             lambda: defaultdict(list)
         )
@@ -128,7 +136,10 @@ def main() -> None:
         rows = [
             [title, *(cell(own[key]) for key in columns.values())] for title, own in found.items()
         ]
-        show(task, ["", *columns], rows)
+        header, *rows = zip(
+            *(c for c in zip(["", *columns], *rows, strict=True) if any(c[1:])), strict=True
+        )
+        show(task, list(header), list(map(list, rows)))
 
 
 if __name__ == "__main__":

@@ -15,12 +15,15 @@ from datamodules.preprocessing import Preprocessing
 from kinespike.checkpoints import KEY, read_checkpoint
 from kinespike.models import build_model, model_state
 from kinespike.runs import Run
+from lightning_modules.matching import Enrolment, Matching
 
 
-def one_shot_hits(first: torch.Tensor, second: torch.Tensor) -> list[bool]:
+def one_shot_hits(first: torch.Tensor, second: torch.Tensor, matching: Matching) -> list[bool]:
     """For every query, with every choice of one other clip from each class as its support."""
     return [
-        bool(torch.dist(own[query], own[same]) < torch.dist(own[query], other))
+        not Enrolment.of(matching, [own[same, None], other[None]])
+        .compare(own[query, None])
+        .closeness.argmax()
         for own, others in ((first, second), (second, first))
         for query, same, other in product(range(len(own)), range(len(own)), others)
         if query != same
@@ -46,7 +49,7 @@ def main() -> None:
             torch.stack([torch.from_numpy(prepare(clip, saved["time_bins"])) for clip in clips])
             for clips in classes
         )
-        hits = one_shot_hits(*map(model.embed, frames))
+        hits = one_shot_hits(*map(model.embed, frames), model.readout.matching)
         rows.append([folder.name, sum(hits), len(hits)])
     show("Two ways, one shot", ["run", "right", "trials"], rows)
 

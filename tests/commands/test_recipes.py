@@ -83,7 +83,7 @@ def test_both_export(gesture_run, walk_run):
         ours = network(frames).output if run is walk_run else network.network(frames)
         assert ours.any()
         assert torch.equal(run_in_snntorch(graph, frames[0]), ours[0])
-    assert json.loads(graph.metadata["readout"])["weights"] == network.readout.weights().tolist()
+    assert json.loads(graph.metadata["readout"])["logits"] == network.readout.logits.tolist()
 
 
 def test_augmented_training_resumes_exactly(tmp_path):

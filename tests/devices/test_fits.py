@@ -41,6 +41,7 @@ BATCHES = ["--data.batch_size=4"]
 MODELS = {
     "few_shot": ["--config=folder_few_shot", *EPISODES, "--model.neuron=plif"],
     "tuned_few_shot": ["--config=folder_few_shot", "--config=tuned_few_shot", *EPISODES],
+    "tuned_classes": ["--config=folder_classes", "--config=tuned_classes", *BATCHES],
     "gait": ["--config=folder_identity", *BATCHES],
     "tuned_identity": [
         "--config=folder_identity",
