@@ -118,7 +118,7 @@ class LoihiEnergy(Callback):
         rows = self._collector.take()
         counts = {layer: rows[layer] for layer in self._counter.counts}
         # An embedder runs only for classes that training never saw.
-        spare = {layer for each in module.encoder.readouts[1:] for layer in each.modules()}
+        spare = {layer for path, layer in module.encoder.named_modules() if ".embedder." in path}
         idle = [
             name
             for name, layer in self._counter.layers.items()

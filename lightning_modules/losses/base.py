@@ -8,7 +8,8 @@ from typing import Any, ClassVar
 
 from torch import Tensor, nn
 
-from lightning_modules.losses.prototypes import episode_labels, prototype_logits
+from lightning_modules.losses.classmates import classmates, episode_classmates
+from lightning_modules.losses.prototypes import prototype_logits
 from lightning_modules.matching import Matching, NearestMean
 from lightning_modules.readouts import ClassReadout
 
@@ -25,8 +26,8 @@ class Outputs:
     activity: Tensor
     operations: Tensor | None
 
-    def labelled_embeddings(self) -> tuple[Tensor, Tensor, Matching]:
-        """``[B, features]``, each clip's class, and how they are compared."""
+    def to_compare(self) -> tuple[Tensor, Tensor, Matching]:
+        """``[B, features]``, their `classmates`, and how they are compared."""
         raise NotImplementedError
 
 
@@ -39,9 +40,9 @@ class ClipOutputs(Outputs):
     readout: ClassReadout
     embed: Callable[[], Tensor] | None = None
 
-    def labelled_embeddings(self) -> tuple[Tensor, Tensor, Matching]:
+    def to_compare(self) -> tuple[Tensor, Tensor, Matching]:
         assert self.embed is not None
-        return self.embed(), self.labels, self.readout.training_matching
+        return self.embed(), classmates(self.labels), self.readout.training_matching
 
 
 @dataclass(frozen=True)
@@ -58,10 +59,10 @@ class EpisodeOutputs(Outputs):
     n_shot: int
     matching: Matching = field(default_factory=NearestMean)
 
-    def labelled_embeddings(self) -> tuple[Tensor, Tensor, Matching]:
+    def to_compare(self) -> tuple[Tensor, Tensor, Matching]:
         n_way, clips = self.embeddings.shape[:2]
-        labels = episode_labels(n_way, clips, self.embeddings.device)
-        return self.embeddings.flatten(2).flatten(0, 1), labels, self.matching
+        shares = episode_classmates(n_way, clips, self.embeddings.device)
+        return self.embeddings.flatten(2).flatten(0, 1), shares, self.matching
 
     @cached_property
     def logits_and_targets(self) -> tuple[Tensor, Tensor]:

@@ -1,7 +1,6 @@
 """A loss on all pairs of a batch's clips."""
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor
 
 from datamodules.errors import require
@@ -28,15 +27,15 @@ class PairContrast(Loss):
         self.sharpness = sharpness
 
     def forward(self, outputs: Outputs) -> Tensor:
-        embeddings, labels, matching = outputs.labelled_embeddings()
-        vectors, itself = embeddings.float(), _itself(len(labels), labels.device)
+        embeddings, classmates, matching = outputs.to_compare()
+        vectors, clips = embeddings.float(), len(embeddings)
         # In bf16, logits of this size would come in steps of 0.125.
         with torch.autocast(vectors.device.type, enabled=False):
-            logits = (self.sharpness * matching.pairs(vectors, vectors)).masked_fill(itself, -1e4)
-        classmates = ((labels[:, None] == labels) ^ itself).float()
-        return F.cross_entropy(logits, classmates / classmates.sum(1, keepdim=True).clamp(min=1))
+            pairs = matching.pairs(vectors, vectors)
+            logits = torch.add(_never_itself(clips, vectors.device), pairs, alpha=self.sharpness)
+            return logits.log_softmax(1).flatten() @ classmates.flatten() / -clips
 
 
 @constant
-def _itself(clips: int, device: torch.device) -> Tensor:
-    return torch.eye(clips, dtype=torch.bool, device=device)
+def _never_itself(clips: int, device: torch.device) -> Tensor:
+    return -1e4 * torch.eye(clips, device=device)

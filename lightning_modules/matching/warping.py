@@ -21,11 +21,13 @@ def warped_products(queries: Tensor, examples: Tensor, cyclic: bool = False) -> 
     """``[Q, T, F]`` and ``[E, T, F]`` to ``[Q, E]``: the mean product of the steps that align."""
     count, steps, _ = examples.shape
     family, flat = warps(steps, cyclic, examples.device), examples.flatten(0, 1).T
-    best = []
-    for some in queries.split(max(1, MOST_VALUES // (count * steps**2))):
+
+    def best(some: Tensor) -> Tensor:
         products = (some @ flat).unflatten(2, (count, steps)).transpose(1, 2).flatten(2)
-        best.append((products @ family).amax(2))
-    return torch.cat(best) if len(best) > 1 else best[0]
+        return (products @ family).max(2).values
+
+    most = max(1, MOST_VALUES // (count * steps**2))
+    return best(queries) if len(queries) <= most else torch.cat([*map(best, queries.split(most))])
 
 
 @constant

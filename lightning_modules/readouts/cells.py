@@ -16,6 +16,15 @@ def blurred(images: Tensor, grid: tuple[int, int], deviation: float) -> Tensor:
 
 
 @constant
+def blur_matrix(
+    shape: tuple[int, int], grid: tuple[int, int], deviation: float, device: torch.device
+) -> Tensor:
+    """``[cells, pixels]``: the same as one product, for small pictures."""
+    rows, columns = (_windows(*axis, deviation, device) for axis in zip(shape, grid, strict=True))
+    return torch.kron(rows, columns)
+
+
+@constant
 def _windows(side: int, cells: int, deviation: float, device: torch.device) -> Tensor:
     pixels = (torch.arange(side, device=device) + 0.5) * cells / side
     gaps = pixels - (torch.arange(cells, device=device)[:, None] + 0.5)

@@ -1,6 +1,7 @@
 """Readouts that start from the frames themselves, and let the network add what those miss."""
 
 from abc import ABC, abstractmethod
+from typing import Any
 
 import torch
 import torch.nn.functional as F
@@ -57,5 +58,21 @@ def _silenced(embeddings: Tensor, frames: Tensor) -> Tensor:
     return (embeddings.transpose(0, -1) * frames.flatten(1).any(1)).transpose(0, -1)
 
 
-def _unit(features: Tensor) -> Tensor:
-    return F.normalize(features, dim=-1, eps=1e-6)
+class _Unit(torch.autograd.Function):
+    """`F.normalize`, whose own backward pass is a dozen launches."""
+
+    @staticmethod
+    def forward(context: Any, features: Tensor) -> Tensor:
+        lengths = features.norm(dim=-1, keepdim=True).clamp(min=1e-6)
+        units = features / lengths
+        context.save_for_backward(units, lengths)
+        return units
+
+    @staticmethod
+    def backward(context: Any, gradient: Tensor) -> Tensor:
+        units, lengths = context.saved_tensors
+        along = (gradient * units).sum(-1, keepdim=True)
+        return torch.addcmul(gradient, along, units, value=-1) / lengths
+
+
+_unit = _Unit.apply

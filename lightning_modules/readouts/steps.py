@@ -9,7 +9,7 @@ from datamodules.errors import require, require_positive
 from lightning_modules.constants import constant
 from lightning_modules.matching import Matching, WeighedExamples
 from lightning_modules.readouts.base import Examples
-from lightning_modules.readouts.cells import blurred
+from lightning_modules.readouts.cells import blur_matrix, blurred
 from lightning_modules.readouts.correcting import Correcting
 
 MOST_CELLS = 8, 16
@@ -104,14 +104,18 @@ class Steps(Correcting):
         return self._in_order(blurred(frames, self._frame_grid, BLUR_CELLS), self.logits[0])
 
     def forward(self, activity: Tensor) -> Tensor:
-        maps = self.projection(activity.movedim(2, -1)).movedim(-1, 2)
-        return self._in_order(blurred(maps, self._grid, BLUR_CELLS), self.logits[1])
+        blur = blur_matrix(activity.shape[3:], self._grid, BLUR_CELLS, activity.device)
+        maps = self.projection(activity.movedim(2, -1)).flatten(2, 3)
+        cells = torch.bmm(blur.expand(maps.shape[:2].numel(), -1, -1), maps.flatten(0, 1))
+        return self._in_order(
+            cells.view(*maps.shape[:2], *self._grid, -1).movedim(-1, 2), self.logits[1]
+        )
 
     def _in_order(self, maps: Tensor, logits: Tensor) -> Tensor:
         _, steps, _, _, width = maps.shape
         halves = maps.unflatten(-1, (2, width // 2))
         filters = _time_filters(steps, self.right_half, maps.device)
-        filters = (filters * (WEIGHT_PACE * logits).exp()[..., None, None, None]).sum(0)
+        filters = torch.einsum("wh,hwspt->hspt", (WEIGHT_PACE * logits).exp(), filters)
         return torch.einsum("hspt,btcyhx->bsphcyx", filters, halves).flatten(2)
 
 
@@ -131,7 +135,7 @@ def _grid(shape: torch.Size) -> tuple[int, int]:
 
 @constant
 def _time_filters(steps: int, right_half: float, device: torch.device) -> Tensor:
-    """``[weights, halves, steps, 2, steps]``: each step's picture and change, from all steps."""
+    """``[halves, weights, steps, 2, steps]``: each step's picture and change, from all steps."""
     now = torch.eye(steps)
     before = now[(torch.arange(steps) - 1).clamp(min=0)]
     mean, nothing = torch.full_like(now, 2 / steps), torch.zeros_like(now)
@@ -139,4 +143,4 @@ def _time_filters(steps: int, right_half: float, device: torch.device) -> Tensor
     filters = [
         weight * torch.stack(part, 1) for weight, part in zip(FIRST_WEIGHTS, parts, strict=True)
     ]
-    return torch.stack([torch.stack([each, right_half * each]) for each in filters]).to(device)
+    return torch.stack([share * torch.stack(filters) for share in (1, right_half)]).to(device)

@@ -86,9 +86,9 @@ class Strips(Correcting):
         return mean - (mean @ self.nuisances.T * self.damping) @ self.nuisances
 
     def forward(self, activity: Tensor) -> Tensor:
-        # Step by step, so that the energy counts spikes, not a mean's multiplications.
-        steps = self.strips(activity.movedim(2, -1).flatten(2).flatten(0, 1)[..., None])
-        return self.norm(steps.view(*activity.shape[:2], -1).mean(1))
+        # Counts, so that the energy counts spikes and not a mean's multiplications.
+        counts = activity.movedim(2, -1).sum(1).flatten(1)
+        return self.norm(self.strips(counts[..., None]).flatten(1) / activity.size(1))
 
     def _mean_frame(self, frames: Tensor) -> Tensor:
         return F.normalize(blurred(frames.mean(1), self._grid, BLUR_CELLS).flatten(1))

@@ -90,12 +90,13 @@ def test_flat_activity_is_refused_with_advice():
         Encoder(torch.nn.Flatten(2), Steps()).build(SHAPE, 3)
 
 
-@pytest.mark.parametrize(("from_any_phase", "factor"), [(True, 0.25), (False, 1)])
-def test_order_counts_for_less_where_clips_start_at_any_phase(from_any_phase, factor):
+@pytest.mark.parametrize(("flickers", "factor"), [(True, 0.25), (False, 1)])
+def test_order_counts_for_less_where_it_is_noise(flickers, factor):
     """In one set only the mean tells the classes apart, and in the other only the order."""
     motions, generator = clips(4), torch.Generator().manual_seed(0)
-    if from_any_phase:
-        classes = [torch.stack([own.roll(phase, 0) for phase in range(6)]) for own in motions]
+    if flickers:
+        flicker = 3 * torch.randn(4, 6, *SHAPE, generator=generator)
+        classes = motions.mean(1)[:, None, None] + flicker - flicker.mean(2, keepdim=True)
     else:
         orders = (torch.randperm(6, generator=generator) for _ in range(4))
         classes = [
@@ -105,3 +106,9 @@ def test_order_counts_for_less_where_clips_start_at_any_phase(from_any_phase, fa
     with torch.no_grad():
         readout.before_training(lambda *_: enumerate(classes))
     assert (20 * readout.logits[0, :, 0]).exp().tolist() == pytest.approx([1, factor, factor])
+
+
+def test_the_gradient_of_a_unit_vector_is_torchs():
+    from lightning_modules.readouts.correcting import _unit
+
+    assert torch.autograd.gradcheck(_unit, (clips(1)[0, 0].double() + 1).requires_grad_())
