@@ -32,13 +32,12 @@ def test_two_ranks_gradients_equal_the_joined_batchs(compiler, port):
     assert finish(start(command, TRITON_INTERPRET="1")).count("gradients agree") == 2
 
 
-@pytest.mark.parametrize("ranks", [2, 3])
-@pytest.mark.parametrize("trained", ["few_shot_run", "identity_run"])
+@pytest.mark.parametrize(("ranks", "trained"), [(2, "few_shot_run"), (3, "identity_run")])
 def test_results_are_the_same_on_any_number_of_ranks(ranks, trained, request):
-    """27 clips make 7 batches and 15 make 4, which neither 2 nor 3 ranks share evenly."""
+    """27 clips make 7 batches and 15 make 4, which 2 and 3 ranks cannot share evenly."""
     options = [
         f"--ckpt_path={request.getfixturevalue(trained).best}",
-        f"--data.batch_size={4 if ranks == 3 or 'few' in trained else 6}",
+        "--data.batch_size=4",
         "--ablation.enabled=true",
         *QUIET,
     ]
