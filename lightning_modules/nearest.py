@@ -23,6 +23,12 @@ def cosines(queries: Tensor, prototypes: Tensor) -> Tensor:
     return F.normalize(queries) @ F.normalize(prototypes).T
 
 
+def by_label(examples: Tensor, labels: Tensor) -> tuple[list[Tensor], Tensor]:
+    """Each class's examples, and those classes."""
+    classes = labels.unique()
+    return [examples[labels == label] for label in classes], classes
+
+
 def best_label(scores: Tensor, labels: Tensor) -> Tensor:
     """The label of each row's highest score, or `NONE` for a tie."""
     choice = sole_best(scores)

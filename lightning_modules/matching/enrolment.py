@@ -8,7 +8,9 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from datamodules.batches import NONE
 from lightning_modules.matching.rules import Matching
+from lightning_modules.nearest import best_label
 
 
 class Comparison(NamedTuple):
@@ -52,6 +54,11 @@ class Enrolment:
         pairs = self.matching.pairs(queries, self.rows)
         likeness = self.matching.likeness(queries, self.rows, pairs, self.centre)
         return Comparison(self.matching.closeness(pairs, self._votes), self._best(likeness))
+
+    def label(self, queries: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
+        """Each query's label, or `NONE` for a tie or silence, and its likeness to each name."""
+        closeness, likeness = self.compare(queries)
+        return best_label(closeness, labels).where(queries.any(1), NONE), likeness
 
     @cached_property
     def between_rows(self) -> Tensor:

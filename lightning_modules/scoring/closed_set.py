@@ -8,7 +8,7 @@ from torch import Tensor
 
 from datamodules.batches import NONE
 from lightning_modules.matching import Enrolment, Matching
-from lightning_modules.nearest import best_label, nearest_examples
+from lightning_modules.nearest import by_label, nearest_examples
 from lightning_modules.scoring.collecting import Rows
 from lightning_modules.scoring.groups import GroupNames, by_condition_and_view
 from lightning_modules.scoring.scores import Z_95, Answers, ClipHits, Scores, confusion
@@ -38,12 +38,10 @@ def score_by_examples(
     rows: Rows, training: Rows, n_classes: int, names: GroupNames, matching: Matching
 ) -> Scores:
     """The pooled frames against those of the training clips, if every class has some."""
-    classes = training["labels"].unique()
+    examples, classes = by_label(training["pooled"], training["labels"])
     if classes.tolist() != list(range(n_classes)):
         return Scores()
-    examples = [training["pooled"][training["labels"] == label] for label in classes]
-    closeness, likeness = Enrolment.of(matching, examples).compare(rows["pooled"])
-    answers = best_label(closeness, classes).where(rows["pooled"].any(1), NONE)
+    answers, likeness = Enrolment.of(matching, examples).label(rows["pooled"], classes)
     return _score(answers, likeness.amax(1).double(), rows, n_classes, names)
 
 

@@ -12,9 +12,8 @@ from torchmetrics.functional.classification import binary_eer
 
 from datamodules.batches import NONE
 from lightning_modules.matching import Enrolment, Matching
-from lightning_modules.matching.enrolment import Comparison
 from lightning_modules.matching.strangers import Judge
-from lightning_modules.nearest import best_label, cosines, nearest_examples
+from lightning_modules.nearest import best_label, by_label, cosines, nearest_examples
 from lightning_modules.scoring.collecting import Rows
 from lightning_modules.scoring.groups import GroupNames, by_condition_and_view, conditions, members
 from lightning_modules.scoring.open_set import Trial, open_set_scores
@@ -31,9 +30,9 @@ def score_gallery(
     if not is_gallery.any() or not is_probe.any():
         return Scores()
     embeddings, labels = rows["embeddings"].float(), rows["labels"]
-    gallery = embeddings[is_gallery], labels[is_gallery]
-    people, (_, similarities) = gallery[1].unique(), _compared(matching, embeddings, *gallery)
-    answers, is_genuine = _nearest_person(matching, embeddings, *gallery), labels[:, None] == people
+    examples, people = by_label(embeddings[is_gallery], labels[is_gallery])
+    answers, similarities = Enrolment.of(matching, examples).label(embeddings, people)
+    is_genuine = labels[:, None] == people
 
     def rank1(clips: Tensor) -> float:
         return (answers == labels)[clips].double().mean().item()
@@ -65,7 +64,7 @@ def score_gallery(
     if judge is None or len(people) < 2 or not is_enrolled.any():
         return scores
     truths = is_genuine[is_enrolled].int().argmax(1)
-    trial = Trial(_by_person(*gallery), embeddings[is_enrolled], truths)
+    trial = Trial(examples, embeddings[is_enrolled], truths)
     return scores | open_set_scores([trial], matching, judge, HOUSEHOLDS)
 
 
@@ -103,17 +102,9 @@ def _across_views(
     return {name: statistics.fmean(found) for name, found in pairs.items()}
 
 
-def _by_person(gallery: Tensor, owners: Tensor) -> list[Tensor]:
-    return [gallery[owners == person] for person in owners.unique()]
-
-
-def _compared(matching: Matching, probes: Tensor, gallery: Tensor, owners: Tensor) -> Comparison:
-    return Enrolment.of(matching, _by_person(gallery, owners)).compare(probes)
-
-
 def _nearest_person(matching: Matching, probes: Tensor, gallery: Tensor, owners: Tensor) -> Tensor:
-    closeness = _compared(matching, probes, gallery, owners).closeness
-    return best_label(closeness, owners.unique()).where(probes.any(1), NONE)
+    examples, people = by_label(gallery, owners)
+    return Enrolment.of(matching, examples).label(probes, people)[0]
 
 
 def _nearest_sequence(probes: Tensor, gallery: Tensor, owners: Tensor) -> Tensor:
