@@ -12,7 +12,7 @@ from typing import Any
 from torch import Tensor
 
 from kinespike.training import train
-from lightning_modules.spiking.cpu import backend
+from lightning_modules.spiking.cpu import backend, convolution
 from lightning_modules.spiking.layer import MAX_GRAM_CHANNELS
 
 
@@ -22,8 +22,8 @@ def rounded(values: Tensor) -> Tensor:
 
 
 def main() -> None:
-    convolve, forward, backward = backend.convolve, backend.forward, backend.backward
-    pack = backend.pack
+    pack, convolve = convolution.pack, convolution.convolve
+    forward, backward = backend.forward, backend.backward
 
     def pack_first(inputs: Tensor) -> Any:
         """As on a GPU, only the first convolution is fused; the others' currents are stored."""
@@ -39,7 +39,7 @@ def main() -> None:
     def rounded_backward(gradient: Tensor, *arguments: Any, **options: Any) -> Any:
         return backward(rounded(gradient), *arguments, **options)
 
-    backend.pack, backend.convolve = pack_first, rounded_convolve
+    convolution.pack, convolution.convolve = pack_first, rounded_convolve
     backend.forward, backend.backward = rounded_forward, rounded_backward
     train("fit", [*sys.argv[1:], "--trainer.accelerator=cpu", "--trainer.precision=bf16-mixed"])
 

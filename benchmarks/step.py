@@ -5,11 +5,13 @@ python -m benchmarks.step --wide     every neuron, odd sizes, batch 1, T from 5 
 """
 
 import argparse
+import statistics
+from collections import defaultdict
 
 import torch
 
 from benchmarks.timing import show
-from kinespike.speed.steps import GAIT, GESTURE, OURS, Case, Contender, contenders
+from kinespike.speed.steps import GAIT, GESTURE, OURS, Case, contenders
 from kinespike.speed.timing import median_seconds, peak_bytes
 
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
@@ -30,12 +32,23 @@ WIDE = [
 ]
 
 
-def measure(contender: Contender, wide: bool) -> tuple[float, float]:
-    """Milliseconds and, for the papers' sizes, MiB."""
-    repeats, warmups = (20, 4) if DEVICE == "cuda" else (7 if wide else 3, 2)
-    step = contender.step()
-    ms = 1e3 * median_seconds(step, repeats, warmups)
-    return ms, 0 if wide else peak_bytes(step, DEVICE) / 2**20
+def measure(case: Case, wide: bool) -> dict[str, tuple[float, float]]:
+    """Each contender's milliseconds and, for the papers' sizes, MiB."""
+    rounds, repeats, warmups = (1, 20, 4) if DEVICE == "cuda" else (5, 5 if wide else 3, 2)
+    times, memory = defaultdict(list), defaultdict(float)
+    for turn in range(rounds):  # in rounds, so that a busy spell of the machine slows all alike
+        for contender in contenders(case, DEVICE, compiled=True):
+            if wide and DEVICE == "cpu" and contender.name.startswith("SpikingJelly"):
+                continue  # on a CPU it is slower than snnTorch
+            try:
+                step = contender.step()
+                times[contender.name].append(1e3 * median_seconds(step, repeats, warmups))
+                if not (wide or turn):
+                    memory[contender.name] = peak_bytes(step, DEVICE) / 2**20
+            except torch.OutOfMemoryError:
+                print(f"{case}: {contender.name} ran out of memory")
+            step = None
+    return {name: (statistics.median(ms), memory[name]) for name, ms in times.items() if ms}
 
 
 def main() -> None:
@@ -47,14 +60,7 @@ def main() -> None:
     torch.backends.cudnn.benchmark = True
     summary: list[list[object]] = []
     for case in WIDE if wide else PAPERS[DEVICE]:
-        results = {}
-        for contender in contenders(case, DEVICE, compiled=True):
-            if wide and DEVICE == "cpu" and contender.name.startswith("SpikingJelly"):
-                continue  # on a CPU it is slower than snnTorch
-            try:
-                results[contender.name] = measure(contender, wide)
-            except torch.OutOfMemoryError:
-                print(f"{case}: {contender.name} ran out of memory")
+        results = measure(case, wide)
         ours = min(ms for name, (ms, _) in results.items() if name.startswith(OURS))
         peer = min(ms for name, (ms, _) in results.items() if not name.startswith(OURS))
         summary.append([case, f"{ours:.1f}", f"{peer:.1f}", f"{peer / ours:.1f}x"])

@@ -10,11 +10,6 @@ def convolve(inputs: Tensor, weight: Tensor) -> Tensor:
     return _as_clips(images, inputs)
 
 
-def input_gradient(gradient: Tensor, weight: Tensor) -> Tensor:
-    """The gradient of `convolve`'s input, given that of its output."""
-    return convolve(gradient, weight.transpose(0, 1).flip(2, 3))
-
-
 def allows_tf32() -> bool:
     """Whether cuDNN may round float32 inputs. The older `allow_tf32` raises once this was set."""
     return bool(torch.backends.cudnn.conv.fp32_precision == "tf32")  # type: ignore[attr-defined]

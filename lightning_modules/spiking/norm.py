@@ -59,14 +59,15 @@ class BatchNorm(nn.Module):
         return scale.float(), (self.bias - mean * scale).float()
 
     def _observe(self, moments: Moments) -> tuple[Tensor, Tensor]:
-        totals = torch.stack(
-            [moments.sums, moments.squares, torch.full_like(moments.sums, moments.size)]
-        )
-        sums, squares, size = _SumOverRanks.apply(totals) if self.spans_ranks else totals
+        sums, squares = moments.sums, moments.squares
+        size: Tensor | int = moments.size
+        if self.spans_ranks:
+            totals = torch.stack([sums, squares, torch.full_like(sums, moments.size)])
+            sums, squares, size = _SumOverRanks.apply(totals)
         mean = sums / size
-        variance = (squares / size - mean.square()).clamp(min=0)
+        variance = torch.addcmul(squares / size, mean, mean, value=-1).relu()
         with torch.no_grad():
-            unbiased = variance * size / (size - 1).clamp(min=1)
+            unbiased = variance * (size / (size - 1 + (size == 1)))
             momentum = self._next_momentum().to(self.running_mean)
             self.running_mean.lerp_(mean.to(self.running_mean), momentum)
             self.running_var.lerp_(unbiased.to(self.running_var), momentum)

@@ -7,7 +7,7 @@ import pytest
 
 from kinespike import diagnosis
 from kinespike.speed import loaders, steps
-from lightning_modules.spiking.cpu import backend
+from lightning_modules.spiking.cpu import backend, convolution
 from tests.running import call
 
 
@@ -44,8 +44,8 @@ def test_a_sound_machine_passes_and_is_timed(monkeypatch, capsys):
 
 
 def test_a_wrong_kernel_fails(monkeypatch, capsys):
-    sound = backend.patch_gram
-    monkeypatch.setattr(backend, "patch_gram", lambda packed: sound(packed).roll(1, 0))
+    sound = convolution.patch_gram
+    monkeypatch.setattr(convolution, "patch_gram", lambda packed: sound(packed).roll(1, 0))
     with pytest.raises(SystemExit) as stop:
         call("doctor", "--no_timing")
     output = capsys.readouterr().out

@@ -111,6 +111,17 @@ def test_any_shape_on_the_cpu(before, after, height, width, steps, neuron, pool)
     assert_same_as_reference(block, counts(2, steps, height, width, before).requires_grad_(), "cpu")
 
 
+@pytest.mark.parametrize(("before", "after"), [(64, 64), (32, 40), (70, 32), (3, 64)])
+@pytest.mark.parametrize(("height", "width"), [(45, 23), (6, 301)])
+@pytest.mark.parametrize("pool", [Pool.BEFORE_NEURON, Pool.AFTER_NEURON])
+@pytest.mark.parametrize("is_binary", [False, True])
+def test_several_vectors_bands_and_batches_of_tiles(before, after, height, width, pool, is_binary):
+    torch.manual_seed(0)
+    block = exact(SpikingConv(before, after, "gaitspike", pool, batch_norm=False))
+    inputs = counts(1, 2, height, width, before).clamp(max=1 if is_binary else 3)
+    assert assert_same_as_reference(block, inputs.requires_grad_(is_binary), "cpu").any()
+
+
 @pytest.mark.parametrize("threads", [1, 2])
 def test_threads_share_the_work_and_keep_their_number(threads):
     torch.manual_seed(0)

@@ -1,38 +1,33 @@
-"""Tensors in and out of the Numba kernels, in float32. Images are ``[B, T, H, W, C]``."""
+"""Tensors in and out of the neurons' and the norm's kernels. Clips are ``[B, T, H, W, C]``."""
 
 from typing import Any, NamedTuple
 
-import numba
 import numpy as np
 import torch
-import torch.nn.functional as F
 from torch import Tensor
-from torch.autograd.function import once_differentiable
 
-from lightning_modules.spiking import dense
-from lightning_modules.spiking.cpu import firing, memory, moments, sparse, winograd
-from lightning_modules.spiking.cpu.lanes import LANES, Array
+from lightning_modules.spiking.cpu import convolution, firing, memory, moments
+from lightning_modules.spiking.cpu.arrays import (
+    NO_FLAGS,
+    NO_IMAGES,
+    as_array,
+    as_clips,
+    as_images,
+    as_rows,
+    by_channel,
+    empty_images,
+    padded,
+    strips,
+)
+from lightning_modules.spiking.cpu.convolution import Packed, as_taps, as_weight, zero_taps
+from lightning_modules.spiking.cpu.lanes import Array
 from lightning_modules.spiking.cpu.sparse import Nonzeros
+from lightning_modules.spiking.cpu.spread import CurrentGradient
 from lightning_modules.spiking.layer import Firing, Trace
 from lightning_modules.spiking.neurons import Neuron, Pool
 
-# Past this share of non-zero inputs, oneDNN's dense convolution is faster.
-MAX_DENSITY = 0.3
-# With so few input channels the dense output costs more to store than to compute.
-ALWAYS_SPARSE_CHANNELS = 3
-
-_NO_IMAGES = np.empty((0, 0, 0, 0), np.float32)
 _NO_INDICES = np.empty(0, np.uint16)
 _NO_NONZEROS = Nonzeros(np.zeros(1, np.int64), _NO_INDICES, _NO_INDICES, np.empty(0, np.float32))
-_TRANSFORM = np.array(winograd.FILTER_TRANSFORM, np.float32)
-_FILTER_TRANSFORM = torch.from_numpy(
-    np.einsum("ay,bx->abxy", _TRANSFORM, _TRANSFORM).reshape(36, 9)
-)
-
-
-class Packed(NamedTuple):
-    nonzeros: Nonzeros
-    shape: torch.Size
 
 
 class Gradients(NamedTuple):
@@ -45,87 +40,14 @@ class Gradients(NamedTuple):
     decay: Tensor | None
 
 
-def pack(inputs: Tensor) -> Packed | None:
-    """The non-zero inputs; None if there are too many for that to pay."""
-    channels = inputs.size(-1)
-    rows = inputs.detach().numpy().reshape(-1, inputs.size(-2) * channels)
-    starts = np.zeros(len(rows) + 1, np.int64)
-    sparse.count_nonzeros(rows).cumsum(out=starts[1:])
-    if starts[-1] > MAX_DENSITY * rows.size and channels > ALWAYS_SPARSE_CHANNELS:
-        return None
-    nonzeros = _allocate_nonzeros(starts)
-    sparse.list_nonzeros(rows, channels, nonzeros)
-    return Packed(nonzeros, inputs.shape)
-
-
-def patch_gram(packed: Packed) -> Tensor:
-    """The float64 Gram matrix of all 3x3 patches, ordered (channel, row, column), then a 1."""
-    _, _, height, width, channels = packed.shape
-    size = 9 * channels
-    selectors = _taps(torch.eye(size + 1, size).view(size + 1, channels, 3, 3))
-    blank = np.zeros((1, width + 2, selectors.shape[-1]), np.float32)
-    blank[..., size] = 1
-    parts = np.zeros((_workers(), *selectors.shape))
-    sparse.patch_gram(packed.nonzeros, selectors, height, parts, blank)
-
-    columns = _weight(parts, size + 1).flatten(1)
-    last = torch.cat([columns[-1], columns.new_tensor([packed.shape[:-1].numel()])])
-    return torch.cat([columns, last[:, None]], 1)
-
-
-def convolve(inputs: Tensor, packed: Packed | None, weight: Tensor) -> Tensor:
-    if packed is None:
-        return dense.convolve(inputs, weight)
-    return _SparseConvolution.apply(inputs, weight, packed)
-
-
-class _SparseConvolution(torch.autograd.Function):
-    @staticmethod
-    def forward(ctx: Any, inputs: Tensor, weight: Tensor, packed: Packed) -> Tensor:
-        ctx.packed = packed
-        ctx.save_for_backward(weight)
-        out = _empty_images(packed.shape, _padded(len(weight)))
-        sparse.convolve(packed.nonzeros, _taps(weight), out, _strips(1, *out.shape[2:]))
-        return _clips(out, len(inputs), len(weight))
-
-    @staticmethod
-    @once_differentiable
-    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, Tensor, None]:
-        (weight,) = ctx.saved_tensors
-        images = _images(gradient)
-        parts = _zero_taps(weight)
-        sparse.tap_gradient(ctx.packed.nonzeros, images, parts, _strips(1, *images.shape[2:]))
-        inputs = _input_gradient(gradient, weight) if ctx.needs_input_grad[0] else None
-        return inputs, _weight(parts, len(weight)), None
-
-
-def _input_gradient(gradient: Tensor, weight: Tensor) -> Tensor:
-    out_channels, in_channels = weight.shape[:2]
-    if out_channels % LANES or in_channels % winograd.OUT_CHANNEL_STEP:
-        return dense.input_gradient(gradient, weight)
-    flipped = weight.numpy(force=True).transpose(3, 2, 0, 1)[::-1, ::-1].copy().reshape(9, -1)
-    filters = (_FILTER_TRANSFORM @ torch.from_numpy(flipped)).view(36, out_channels, in_channels)
-    out = _empty_images(gradient.shape, in_channels)
-    # The spare tile keeps the 36 planes from falling on the same cache sets.
-    scratch = [memory.zeros(_workers(), 36, winograd.TILES + 1, n) for n in weight.shape[:2]]
-    winograd.convolve(_images(gradient), filters.numpy(), out, *scratch)
-    return _clips(out, len(gradient), in_channels)
-
-
 def channel_moments(currents: Tensor) -> tuple[Tensor, Tensor]:
-    rows = torch.from_numpy(moments.row_moments(_rows(_images(currents))))
-    sums, squares = rows.sum(0, dtype=torch.float64)[:, : currents.size(-1)]
-    return sums.clone(), squares.clone()
+    sums, squares = moments.row_moments(as_rows(currents)).sum(0, dtype=np.float64)
+    return torch.from_numpy(sums), torch.from_numpy(squares)
 
 
 def add_affine(target: Tensor, currents: Tensor, scale: Tensor, shift: Tensor) -> None:
     """``target += currents * scale + shift``."""
-    if target.size(-1) % LANES:
-        target.addcmul_(currents, scale).add_(shift)
-    else:
-        moments.add_affine(
-            _rows(_images(target)), _rows(_images(currents)), _array(scale), _array(shift)
-        )
+    moments.add_affine(as_rows(target), as_rows(currents), as_array(scale), as_array(shift))
 
 
 def forward(
@@ -140,28 +62,27 @@ def forward(
 ) -> tuple[Firing, Trace]:
     """Fire on ``currents * scale + shift``: the source, or with a weight its convolution."""
     clips, steps, height, width, _ = source.shape
-    channels = _padded(len(shift))
-    rows = height // pool.side
+    channels, rows = len(shift), height // pool.side
     shape = (clips * steps, rows, width // pool.side, channels)
     output = memory.empty(shape)
     record = firing.Record(
-        excess=memory.empty(shape) if traced else _NO_IMAGES,
-        flags=memory.empty(shape if traced else _NO_IMAGES.shape, np.uint8),
-        sensitivity=memory.empty(shape) if traced and neuron.learns_decay else _NO_IMAGES,
+        excess=memory.empty(shape) if traced else NO_IMAGES,
+        flags=memory.empty(shape, np.uint8) if traced else NO_FLAGS,
+        sensitivity=memory.empty(shape) if traced and neuron.learns_decay else NO_IMAGES,
     )
-    spike_counts = np.zeros((clips * rows, channels), np.float32)
+    spike_counts = memory.zeros(clips * rows, padded(channels))
     firing.forward(
         *_currents_or_nonzeros(source),
-        _NO_IMAGES if weight is None else _taps(weight),
-        _array(torch.stack([scale, shift])),
+        NO_IMAGES if weight is None else as_taps(weight),
+        by_channel(scale, shift),
         _constants(source.shape, decay, neuron, pool),
         output,
         record,
         spike_counts,
-        _strips(pool.side, width, channels),
+        strips(pool.side, width, channels),
     )
-    counts = spike_counts.reshape(clips, rows, -1)[..., : len(shift)].sum(1, dtype=np.int64)
-    return Firing(_clips(output, clips, len(shift)), torch.from_numpy(counts)), Trace(
+    counts = spike_counts.reshape(clips, rows, -1)[..., :channels].sum(1, dtype=np.int64)
+    return Firing(as_clips(output, clips), torch.from_numpy(counts)), Trace(
         *map(torch.from_numpy, record)
     )
 
@@ -169,7 +90,7 @@ def forward(
 def backward(
     gradient: Tensor,
     trace: Trace,
-    source: Any | None,
+    source: Any,
     shape: torch.Size,
     weight: Tensor | None,
     scale: Tensor,
@@ -183,30 +104,41 @@ def backward(
     A weight comes with the scale in it. Currents come only if the scale wants a gradient.
     """
     clips, _, height, width, _ = shape
-    channels = _padded(len(scale))
-    currents = _empty_images(shape, channels) if wants_inputs else _NO_IMAGES
-    currents[:, height // pool.side * pool.side :] = 0
-    taps = _NO_IMAGES[None] if weight is None else _zero_taps(weight)
-    parts = np.zeros((clips * gradient.size(2), 3, channels), np.float32)
+    channels, images = len(scale), as_images(gradient)
+    record = firing.Record(*(tensor.numpy() for tensor in trace))
+    currents = pooled = NO_IMAGES
+    # Otherwise the weight's gradient is taken from each strip of currents as it is made.
+    is_stored = wants_inputs or (isinstance(source, Packed) and not source.is_narrow)
+    if is_stored and weight is not None and pool is Pool.BEFORE_NEURON:
+        pooled = memory.empty(images.shape)  # three currents in four have no gradient
+    elif is_stored:
+        currents = empty_images(shape, channels)
+        currents[:, height // pool.side * pool.side :] = 0
+    taps = NO_IMAGES[None] if weight is None or is_stored else zero_taps(weight)
+    parts = memory.zeros(clips * gradient.size(2), 3, padded(channels))
     firing.backward(
-        _images(gradient),
-        firing.Record(*(tensor.numpy() for tensor in trace)),
+        images,
+        record,
         *_currents_or_nonzeros(source),
-        _array(scale if weight is None else torch.ones_like(scale)),
+        by_channel(scale if weight is None else torch.ones_like(scale)),
         _constants(shape, decay, neuron, pool),
         currents,
+        pooled,
         taps,
         parts,
-        _strips(pool.side, width, channels),
+        strips(pool.side, width, channels),
     )
-    by_scale, by_shift, decays = torch.from_numpy(parts).sum(0)[:, : len(scale)]
+    sums = parts.sum(0, np.float64)[:, :channels].astype(np.float32)
+    by_scale, by_shift, decays = map(torch.from_numpy, sums)
     by_decay = decays.sum() if neuron.learns_decay else None
-    by_inputs = _clips(currents, clips, len(scale)) if wants_inputs else None
     if weight is None:
-        return Gradients(by_inputs, None, by_scale, by_shift, by_decay)
-    if by_inputs is not None:
-        by_inputs = _input_gradient(by_inputs, weight)
-    return Gradients(by_inputs, _weight(taps, len(weight)), None, by_shift, by_decay)
+        by_currents = as_clips(currents, clips) if wants_inputs else None
+        return Gradients(by_currents, None, by_scale, by_shift, by_decay)
+    if not is_stored:
+        return Gradients(None, as_weight(taps, channels), None, by_shift, by_decay)
+    found = CurrentGradient(*((pooled, record.flags) if pooled.size else (currents, NO_FLAGS)))
+    by_inputs, by_weight = convolution.gradients(found, weight, source, wants_inputs)
+    return Gradients(by_inputs, by_weight, None, by_shift, by_decay)
 
 
 def _constants(shape: torch.Size, decay: Tensor, neuron: Neuron, pool: Pool) -> firing.Constants:
@@ -224,76 +156,8 @@ def _constants(shape: torch.Size, decay: Tensor, neuron: Neuron, pool: Pool) -> 
     )
 
 
-def follow_torch_threads() -> None:
-    """Make Numba follow ``torch.set_num_threads``."""
-    threads = torch.get_num_threads()
-    numba.set_num_threads(_workers())
-    if torch.get_num_threads() != threads:  # Numba's start resets the OpenMP pool that both share
-        torch.set_num_threads(threads)
-
-
-def _workers() -> int:
-    return min(torch.get_num_threads(), numba.config.NUMBA_NUM_THREADS)
-
-
-def _allocate_nonzeros(starts: Array) -> Nonzeros:
-    count = int(starts[-1])
-    columns, channels = memory.empty((2, count), np.uint16)
-    return Nonzeros(starts, columns, channels, memory.empty((count,)))
-
-
 def _currents_or_nonzeros(source: Tensor | Packed | None) -> tuple[Array, Nonzeros]:
     if isinstance(source, Packed):
-        return _NO_IMAGES, source.nonzeros
-    currents = _NO_IMAGES if source is None else _images(source)
+        return NO_IMAGES, source.nonzeros
+    currents = NO_IMAGES if source is None else as_images(source)
     return currents, _NO_NONZEROS
-
-
-def _padded(channels: int) -> int:
-    return channels + -channels % LANES
-
-
-def _array(tensor: Tensor) -> Array:
-    """A view for the kernels; a copy if the channels need padding to whole vectors."""
-    missing = -tensor.size(-1) % LANES
-    return (F.pad(tensor, (0, missing)) if missing else tensor).contiguous().numpy(force=True)
-
-
-def _images(clips: Tensor) -> Array:
-    array = _array(clips)
-    return array.reshape(-1, *array.shape[2:])
-
-
-def _rows(images: Array) -> Array:
-    return images.reshape(-1, *images.shape[2:])
-
-
-def _clips(images: Array, clips: int, channels: int) -> Tensor:
-    return torch.from_numpy(
-        images.reshape(clips, -1, *images.shape[1:])[..., :channels]
-    ).contiguous()
-
-
-def _empty_images(shape: torch.Size, channels: int) -> Array:
-    return memory.empty((shape[0] * shape[1], shape[2], shape[3], channels))
-
-
-def _strips(rows: int, width: int, channels: int) -> Array:
-    return memory.zeros(_workers(), rows, width + 2, channels)
-
-
-def _taps(weight: Tensor) -> Array:
-    channels, in_channels = weight.shape[:2]
-    taps = memory.zeros(in_channels, 3, 3, _padded(channels))
-    taps[..., :channels] = weight.detach().numpy()[..., ::-1].transpose(1, 2, 3, 0)
-    return taps
-
-
-def _zero_taps(weight: Tensor) -> Array:
-    return memory.zeros(_workers(), weight.size(1), 3, 3, _padded(weight.size(0)))
-
-
-def _weight(tap_parts: Array, channels: int) -> Tensor:
-    """The workers' taps, summed and laid out as PyTorch's filters."""
-    taps = torch.from_numpy(tap_parts).sum(0).numpy()
-    return torch.from_numpy(taps[:, :, ::-1, :channels].transpose(3, 0, 1, 2).copy())

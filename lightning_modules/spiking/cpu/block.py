@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 from torch.autograd.function import once_differentiable
 
-from lightning_modules.spiking.cpu import backend
+from lightning_modules.spiking.cpu import arrays, backend, convolution
 from lightning_modules.spiking.layer import Firing, Layer, Trace, has_small_patches
 from lightning_modules.spiking.norm import Moments
 
@@ -21,7 +21,7 @@ def compute_dtype(device: torch.device) -> torch.dtype:
 
 def run(inputs: Tensor, layer: Layer) -> Firing:
     """Run ``layer`` on ``[B, T, H, W, C]``."""
-    backend.follow_torch_threads()
+    arrays.follow_torch_threads()
     inputs = inputs.to(torch.float32, memory_format=torch.contiguous_format).contiguous()
     with torch.autocast("cpu", enabled=False):
         weight = None if layer.weight is None else layer.weight.float()
@@ -29,15 +29,15 @@ def run(inputs: Tensor, layer: Layer) -> Firing:
 
         packed = moments = None
         if weight is not None:
-            packed = backend.pack(inputs)
+            packed = convolution.pack(inputs)
             if packed is None or (needs_moments and not has_small_patches(inputs)):
-                inputs, packed, weight = backend.convolve(inputs, packed, weight), None, None
+                inputs, packed, weight = convolution.convolve(inputs, packed, weight), None, None
         if needs_moments:
             size = inputs.shape[:-1].numel()
             if packed is None or weight is None:
                 inputs, sums, squares = _MeasureChannels.apply(inputs)
             else:
-                sums, squares = _moments_from_gram(backend.patch_gram(packed), weight)
+                sums, squares = _moments_from_gram(convolution.patch_gram(packed), weight)
             moments = Moments(sums, squares, size)
 
         scale, shift = _affine(layer, inputs.size(-1) if weight is None else len(weight), moments)
@@ -53,10 +53,11 @@ def _moments_from_gram(gram: Tensor, weight: Tensor) -> tuple[Tensor, Tensor]:
 
 def _affine(layer: Layer, channels: int, moments: Moments | None) -> tuple[Tensor, Tensor]:
     """The norm or the bias, and the neuron's gain, as one scale and one shift."""
-    gain = layer.gain.float().expand(channels)
+    gain = layer.gain.float()
     if layer.norm is not None:
         scale, shift = layer.norm.affine(moments)
         return scale * gain, shift * gain
+    gain = gain.expand(channels)
     return gain.contiguous(), torch.zeros_like(gain) if layer.bias is None else layer.bias * gain
 
 
@@ -86,7 +87,7 @@ class _Fire(torch.autograd.Function):
         scale: Tensor,
         shift: Tensor,
         decay: Tensor,
-        packed: backend.Packed | None,
+        packed: convolution.Packed | None,
         layer: Layer,
         grad_enabled: bool,
     ) -> tuple[Tensor, Tensor]:

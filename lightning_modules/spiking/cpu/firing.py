@@ -5,7 +5,7 @@ cache. Its currents come from a dense array or, by `sparse`, from the non-zero i
 """
 
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numba import njit, prange
@@ -13,22 +13,27 @@ from numba import njit, prange
 from lightning_modules.spiking.cpu.lanes import (
     LANES,
     Array,
+    Lanes,
     full,
     has_bit,
     inlined,
     leaf,
     load,
+    load_first,
+    load_flags,
     multiply_add,
+    prefetch,
     store,
+    store_first,
     where,
 )
 from lightning_modules.spiking.cpu.sparse import Nonzeros, clear, exchange, read_rows, write_rows
 from lightning_modules.spiking.neurons import SIGMOID_SLOPE
 
-Lanes = Any
-
 # Gradients fade by the decay at each step; denormal floats would slow every later layer.
 NEGLIGIBLE_SQUARE = 1e-36
+# A row's time steps lie too far apart for the processor to fetch them unasked.
+STEPS_AHEAD = 3
 
 
 class Constants(NamedTuple):
@@ -102,46 +107,57 @@ def _advance(
     spike_counts: Array,
 ) -> None:
     """One time step of one output row."""
-    width, channels = output.shape[2:]
-    side, pitch = len(strip), strip.shape[1] * channels
+    _, rows, width, channels = output.shape
+    side, padded = len(strip), strip.shape[2]
+    pitch, ahead = strip.shape[1] * padded, STEPS_AHEAD * rows * width * channels
     traced = record.flags.size > 0
-    for x in range(width):
-        for channel in range(0, channels, LANES):
-            scale, shift = load(affine, channel), load(affine, channels + channel)
-            corner = (side * x + 1) * channels + channel
-            excess, sensitivity = load(strip, corner) * scale + shift, full(0)
-            if not constants.pools_before:
-                excess, sensitivity = _charge(state, corner, excess, constants)
-            best = excess if constants.pools_before else _emit(excess, constants)
+    x, channel = 0, -LANES
+    for _ in range(width * padded // LANES):
+        x, channel = _next_vector(x, channel, padded)
+        scale, shift = load(affine, channel), load(affine, padded + channel)
+        corner = (side * x + 1) * padded + channel
+        excess, sensitivity = load(strip, corner) * scale + shift, full(0)
+        if not constants.pools_before:
+            excess, sensitivity = _charge(state, corner, excess, constants)
+        best = excess if constants.pools_before else _emit(excess, constants)
+        fired = spikes = where(excess > 0, 1, 0)
+        winner = full(1 << 4)
+
+        if side == 2:
+            for q in range(1, 4):
+                at = corner + q // 2 * pitch + q % 2 * padded
+                rank = rival = load(strip, at) * scale + shift
+                if constants.pools_after:
+                    rival, rival_sensitivity = _charge(state, at, rival, constants)
+                    rank = _emit(rival, constants)
+                    fired += where(rival > 0, 1 << q, 0)
+                    spikes += where(rival > 0, 1, 0)
+                    sensitivity = where(rank > best, rival_sensitivity, sensitivity)
+                wins = rank > best
+                best, excess = where(wins, rank, best), where(wins, rival, excess)
+                winner = where(wins, 16 << q, winner)
+        if constants.pools_before:
+            excess, sensitivity = _charge(state, corner, excess, constants)
+            best = _emit(excess, constants)
             fired = spikes = where(excess > 0, 1, 0)
-            winner = full(1 << 4)
 
-            if side == 2:
-                for q in range(1, 4):
-                    at = corner + q // 2 * pitch + q % 2 * channels
-                    rank = rival = load(strip, at) * scale + shift
-                    if constants.pools_after:
-                        rival, rival_sensitivity = _charge(state, at, rival, constants)
-                        rank = _emit(rival, constants)
-                        fired += where(rival > 0, 1 << q, 0)
-                        spikes += where(rival > 0, 1, 0)
-                        sensitivity = where(rank > best, rival_sensitivity, sensitivity)
-                    wins = rank > best
-                    best, excess = where(wins, rank, best), where(wins, rival, excess)
-                    winner = where(wins, 16 << q, winner)
-            if constants.pools_before:
-                excess, sensitivity = _charge(state, corner, excess, constants)
-                best = _emit(excess, constants)
-                fired = spikes = where(excess > 0, 1, 0)
+        out, count = (row * width + x) * channels + channel, channels - channel
+        store(spike_counts, channel, load(spike_counts, channel) + spikes)
+        store_first(output, out, best, count)
+        prefetch(output, out + ahead)
+        if traced:
+            store_first(record.excess, out, excess, count)
+            store_first(record.flags, out, winner + fired, count)
+            prefetch(record.excess, out + ahead)
+            prefetch(record.flags, out + ahead)
+            if constants.learns_decay:
+                store_first(record.sensitivity, out, sensitivity, count)
 
-            out = (row * width + x) * channels + channel
-            store(output, out, best)
-            store(spike_counts, channel, load(spike_counts, channel) + spikes)
-            if traced:
-                store(record.excess, out, excess)
-                store(record.flags, out, winner + fired)
-                if constants.learns_decay:
-                    store(record.sensitivity, out, sensitivity)
+
+@inlined
+def _next_vector(x: int, channel: int, padded: int) -> tuple[int, int]:
+    """One loop over pixels and channels: an inner one would be too short to pay for its start."""
+    return (x, channel + LANES) if channel + LANES < padded else (x + 1, 0)
 
 
 @inlined
@@ -180,6 +196,7 @@ def backward(
     scale: Array,
     constants: Constants,
     current_gradient: Array,
+    pooled_gradient: Array,
     tap_gradients: Array,
     sums: Array,
     strips: Array,
@@ -197,7 +214,15 @@ def backward(
                 if currents.size:
                     read_rows(strip, currents, frame, top)
                 _retreat(
-                    strip, carry, scale, constants, gradient, record, frame * rows + row, sums[unit]
+                    strip,
+                    carry,
+                    scale,
+                    constants,
+                    gradient,
+                    record,
+                    frame * rows + row,
+                    sums[unit],
+                    pooled_gradient,
                 )
                 if current_gradient.size:
                     write_rows(strip, current_gradient, frame, top)
@@ -217,39 +242,52 @@ def _retreat(
     record: Record,
     row: int,
     sums: Array,
+    pooled_gradient: Array,
 ) -> None:
-    """One time step back: replaces the strip's currents by their gradients."""
-    width, channels = gradient.shape[2:]
-    side, pitch = len(strip), strip.shape[1] * channels
-    flags = record.flags
-    for x in range(width):
-        for channel in range(0, channels, LANES):
-            out = (row * width + x) * channels + channel
-            corner = (side * x + 1) * channels + channel
-            direct = load(gradient, out) * _slope(load(record.excess, out), constants)
-            if constants.learns_decay:
-                _accumulate(sums, 2 * channels + channel, direct * load(record.sensitivity, out))
-            if not constants.pools_after:
-                direct = _carry_back(carry, corner, direct, has_bit(flags, out, 0), constants)
+    """One time step back: fills ``pooled_gradient``, or else replaces the strip's currents."""
+    _, rows, width, channels = gradient.shape
+    side, padded = len(strip), strip.shape[2]
+    pitch, ahead = strip.shape[1] * padded, STEPS_AHEAD * rows * width * channels
+    x, channel = 0, -LANES
+    for _ in range(width * padded // LANES):
+        x, channel = _next_vector(x, channel, padded)
+        out, count = (row * width + x) * channels + channel, channels - channel
+        corner = (side * x + 1) * padded + channel
+        prefetch(gradient, out - ahead)
+        prefetch(record.excess, out - ahead)
+        prefetch(record.flags, out - ahead)
+        flags = load_flags(record.flags, out, count)
+        slope = _slope(load_first(record.excess, out, count), constants)
+        direct = load_first(gradient, out, count) * slope
+        if constants.learns_decay:
+            sensitivity = load_first(record.sensitivity, out, count)
+            _accumulate(sums, 2 * padded + channel, direct * sensitivity)
+        if not constants.pools_after:
+            direct = _carry_back(carry, corner, direct, has_bit(flags, 0), constants)
 
-            by_scale, by_shift, factor = full(0), full(0), load(scale, channel)
-            for q in range(4):
-                at = corner + q // 2 * pitch + q % 2 * channels
-                share = where(has_bit(flags, out, 4 + q), direct, 0)
-                if constants.pools_after:
-                    share = _carry_back(carry, at, share, has_bit(flags, out, q), constants)
-                by_scale = multiply_add(share, load(strip, at), by_scale)
-                by_shift += share
-                store(strip, at, share * factor)
-                if side == 1:
-                    break
-            _accumulate(sums, channel, by_scale)
-            _accumulate(sums, channels + channel, by_shift)
+        by_scale, by_shift, factor = full(0), full(0), load(scale, channel)
+        if pooled_gradient.size:
+            store_first(pooled_gradient, out, direct * factor, count)
+            prefetch(pooled_gradient, out - ahead)
+            _accumulate(sums, padded + channel, direct)
+            continue
+        for q in range(4):
+            at = corner + q // 2 * pitch + q % 2 * padded
+            share = where(has_bit(flags, 4 + q), direct, 0)
+            if constants.pools_after:
+                share = _carry_back(carry, at, share, has_bit(flags, q), constants)
+            by_scale = multiply_add(share, load(strip, at), by_scale)
+            by_shift += share
+            store(strip, at, share * factor)
+            if side == 1:
+                break
+        _accumulate(sums, channel, by_scale)
+        _accumulate(sums, padded + channel, by_shift)
 
     if side * width < strip.shape[1] - 2:  # the odd last column, which the pool drops
-        for at in range(0, channels, LANES):
-            store(strip, pitch - 2 * channels + at, 0)
-            store(strip, 2 * pitch - 2 * channels + at, 0)
+        for at in range(0, padded, LANES):
+            store(strip, pitch - 2 * padded + at, 0)
+            store(strip, 2 * pitch - 2 * padded + at, 0)
 
 
 @inlined

@@ -3,6 +3,7 @@
 The system hands out fresh memory page by page and clears it, which can take a quarter of a step.
 """
 
+import ctypes
 import math
 import threading
 import weakref
@@ -68,7 +69,7 @@ def empty(shape: tuple[int, ...], dtype: Any = np.float32) -> Array:
     """It starts on a cache line."""
     size = math.prod(shape) * np.dtype(dtype).itemsize
     memory = pool.take(size) if size >= LEAST_POOLED_BYTES else _aligned(size)
-    return memory[:size].view(dtype).reshape(shape)
+    return np.ndarray(shape, dtype, memory)
 
 
 def zeros(*shape: int) -> Array:
@@ -80,5 +81,5 @@ def zeros(*shape: int) -> Array:
 def _aligned(size: int) -> Array:
     """NumPy's memory, unlike PyTorch's, comes in huge pages."""
     memory = np.empty(size + CACHE_LINE, np.uint8)
-    start = -memory.ctypes.data % CACHE_LINE
+    start = -ctypes.addressof(ctypes.c_char.from_buffer(memory.data)) % CACHE_LINE
     return memory[start : start + size]

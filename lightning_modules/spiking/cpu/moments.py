@@ -3,7 +3,14 @@
 import numpy as np
 from numba import njit, prange
 
-from lightning_modules.spiking.cpu.lanes import LANES, Array, full, load, multiply_add, store
+from lightning_modules.spiking.cpu.lanes import (
+    LANES,
+    Array,
+    full,
+    load_first,
+    multiply_add,
+    store_first,
+)
 
 
 @njit(cache=True, parallel=True)
@@ -16,11 +23,11 @@ def row_moments(currents: Array) -> Array:
         for channel in range(0, channels, LANES):
             sums, squares = full(0), full(0)
             for x in range(width):
-                values = load(source, x * channels + channel)
+                values = load_first(source, x * channels + channel, channels - channel)
                 sums += values
                 squares = multiply_add(values, values, squares)
-            store(target, channel, sums)
-            store(target, channels + channel, squares)
+            store_first(target, channel, sums, channels - channel)
+            store_first(target, channels + channel, squares, channels - channel)
     return out
 
 
@@ -31,6 +38,10 @@ def add_affine(target: Array, currents: Array, scale: Array, shift: Array) -> No
         source, out = currents[row], target[row]
         for x in range(width):
             for channel in range(0, channels, LANES):
-                at = x * channels + channel
-                term = multiply_add(load(source, at), load(scale, channel), load(shift, channel))
-                store(out, at, load(out, at) + term)
+                at, count = x * channels + channel, channels - channel
+                factor, offset = (
+                    load_first(scale, channel, count),
+                    load_first(shift, channel, count),
+                )
+                term = multiply_add(load_first(source, at, count), factor, offset)
+                store_first(out, at, load_first(out, at, count) + term, count)

@@ -5,25 +5,35 @@ the cache. The spare column at each end takes what falls off the image. Filters 
 ``[C_in, 3, 3, C]`` with the columns reversed, so that one input adds one contiguous run to a row.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numba import njit, prange
 from numba.cpython.unsafe.numbers import trailing_zeros
 
 from lightning_modules.spiking.cpu.lanes import (
+    FOUR_VECTORS,
     LANES,
+    TWO_VECTORS,
     Array,
+    Lanes,
+    add_three,
+    count_bits,
     inlined,
     leaf,
     load,
-    multiply_add,
+    load_first,
+    load_three,
     nonzero_bits,
+    prefetch,
     store,
+    store_first,
+    store_three,
+    width_of,
+    zeros,
 )
 
-FOUR = 4 * LANES
-BLOCK = 3 * FOUR  # floats that twelve of AVX2's sixteen registers hold
+WORD = 64  # inputs that are marked in one integer
 
 
 class Nonzeros(NamedTuple):
@@ -36,39 +46,51 @@ class Nonzeros(NamedTuple):
 
 
 @njit(cache=True, parallel=True)
-def count_nonzeros(rows: Array) -> Array:
-    counts = np.empty(len(rows), np.int64)
+def mark_nonzeros(rows: Array, marks: Array, counts: Array) -> int:
+    """Set a bit for each non-zero input, and count them by row. Gives how many are not 1."""
+    others = 0
     for row in prange(len(rows)):
-        count = 0
-        for index in range(rows.shape[1]):
-            count += rows[row, index] != 0
-        counts[row] = count
-    return counts
+        counts[row], found = _mark_row(rows, np.int64(row), marks)
+        others += found
+    return others
+
+
+@inlined
+def _mark_row(rows: Array, row: int, marks: Array) -> tuple[int, int]:
+    count = others = 0
+    length = rows.shape[1]
+    for word in range(marks.shape[1]):
+        bits = unlike_one = 0
+        for lane in range(0, WORD, LANES):
+            at = word * WORD + lane
+            values = load_first(rows, row * length + at, length - at)
+            prefetch(rows, row * length + at + 16 * WORD)
+            bits |= nonzero_bits(values) << lane
+            unlike_one |= nonzero_bits(values - 1) << lane
+        marks[row, word] = bits
+        count, others = count + count_bits(bits), others + count_bits(bits & unlike_one)
+    return count, others
 
 
 @njit(cache=True, parallel=True)
-def list_nonzeros(rows: Array, channels: int, out: Nonzeros) -> None:
+def list_nonzeros(rows: Array, marks: Array, places: Array, are_ones: bool, out: Nonzeros) -> None:
+    """``places`` has the column and the channel of each input of a row."""
     for row in prange(len(rows)):
-        _list_row(rows[row], channels, out.starts[row], out)
+        _list_row(rows, np.int64(row), marks, places, are_ones, out)
 
 
-@leaf
-def _list_row(row: Array, channels: int, at: int, out: Nonzeros) -> None:
-    # 64 inputs at a time, since the loop over their bits ends in a mispredicted branch.
-    for start in range(0, len(row), 64):
-        bits = 0
-        if start + 64 <= len(row):
-            for lane in range(0, 64, LANES):
-                bits |= nonzero_bits(load(row, start + lane)) << lane
-        else:
-            for lane in range(len(row) - start):
-                bits |= (row[start + lane] != 0) << lane
+@inlined
+def _list_row(
+    rows: Array, row: int, marks: Array, places: Array, are_ones: bool, out: Nonzeros
+) -> None:
+    at = np.uint64(out.starts[row])
+    for word in range(marks.shape[1]):
+        bits = marks[row, word]
         while bits:
-            index = np.uint32(start + trailing_zeros(bits))
-            out.columns[at] = index // np.uint32(channels)
-            out.channels[at] = index % np.uint32(channels)
-            out.values[at] = row[index]
-            at += 1
+            index = np.uint64(word * WORD + trailing_zeros(bits))
+            out.columns[at], out.channels[at] = places[0, index], places[1, index]
+            out.values[at] = np.float32(1) if are_ones else rows[row, index]
+            at += np.uint64(1)
             bits &= bits - 1
 
 
@@ -83,100 +105,55 @@ def exchange(
     strip: Array, taps: Array, inputs: Nonzeros, frame: int, top: int, height: int, to_strip: bool
 ) -> None:
     """Add ``input * taps`` to the strip or, going backward, ``input * strip`` to the taps."""
-    run = 3 * strip.shape[2]
-    columns, channels, values = inputs.columns, inputs.channels, inputs.values
-    is_wide = run % BLOCK == 0
+    padded = strip.shape[2]
     for row in range(len(strip)):
         for tap_row in range(3):
             y = top + row + tap_row - 1
             if y < 0 or y >= height:
                 continue
             first, last = inputs.starts[frame * height + y], inputs.starts[frame * height + y + 1]
-            if to_strip and is_wide:
-                _add_pixels(strip, row, taps, tap_row, inputs, np.uint64(first), np.uint64(last))
-                continue
-            for index in range(np.uint64(first), np.uint64(last)):
-                in_strip = (row * strip.shape[1] + columns[index]) * strip.shape[2]
-                in_taps = (channels[index] * 3 + tap_row) * run
-                if to_strip:
-                    _add_scaled(strip, in_strip, taps, in_taps, values[index], run)
-                elif is_wide:
-                    for at in range(0, run, BLOCK):
-                        sums = _load_block(taps, in_taps + at)
-                        sums = _add_block(sums, values[index], strip, in_strip + at)
-                        _store_block(taps, in_taps + at, sums)
-                else:
-                    _add_scaled(taps, in_taps, strip, in_strip, values[index], run)
+            work = strip, row, taps, tap_row, inputs, np.uint64(first), np.uint64(last), to_strip
+            if padded % FOUR_VECTORS == 0:
+                _exchange_row(*work, zeros(FOUR_VECTORS))
+            elif padded % TWO_VECTORS == 0:
+                _exchange_row(*work, zeros(TWO_VECTORS))
+            else:
+                _exchange_row(*work, zeros(LANES))
 
 
 @inlined
-def _add_pixels(
-    strip: Array, row: int, taps: Array, tap_row: int, inputs: Nonzeros, first: Any, last: Any
+def _exchange_row(
+    strip: Array,
+    row: int,
+    taps: Array,
+    tap_row: int,
+    inputs: Nonzeros,
+    first: np.uint64,
+    last: np.uint64,
+    to_strip: bool,
+    run: Lanes,
 ) -> None:
-    """A pixel's inputs all add to the same run, whose sums stay in registers meanwhile."""
-    run = 3 * strip.shape[2]
+    """A pixel's inputs all meet the same run of the strip, which stays in registers meanwhile."""
+    _, width, padded = strip.shape
     columns, channels, values = inputs.columns, inputs.channels, inputs.values
-    while first < last:
-        column, index = columns[first], first
-        in_strip = (row * strip.shape[1] + column) * strip.shape[2]
-        for at in range(0, run, BLOCK):
-            sums, index = _load_block(strip, in_strip + at), first
-            while index < last and columns[index] == column:
-                in_taps = (channels[index] * 3 + tap_row) * run
-                sums = _add_block(sums, values[index], taps, in_taps + at)
+    for at in range(0, padded, width_of(run)):
+        index, in_taps = first, 3 * tap_row * padded + at
+        while index < last:
+            column = columns[index]
+            in_strip = (row * width + column) * padded + at
+            held = load_three(strip, in_strip, padded, run)
+            while True:
+                tap = channels[index] * 9 * padded + in_taps
+                weights = load_three(taps, tap, padded, run)
+                if to_strip:
+                    held = add_three(held, values[index], weights)
+                else:
+                    store_three(taps, tap, padded, add_three(weights, values[index], held))
                 index += np.uint64(1)
-            _store_block(strip, in_strip + at, sums)
-        first = index
-
-
-@inlined
-def _load_block(source: Array, at: int) -> Any:
-    return _load_four(source, at), _load_four(source, at + FOUR), _load_four(source, at + 2 * FOUR)
-
-
-@inlined
-def _load_four(source: Array, at: int) -> Any:
-    a, b = load(source, at), load(source, at + LANES)
-    return a, b, load(source, at + 2 * LANES), load(source, at + 3 * LANES)
-
-
-@inlined
-def _add_block(sums: Any, factor: float, source: Array, at: int) -> Any:
-    a, b, c = _load_block(source, at)
-    return (
-        _add_four(sums[0], factor, a),
-        _add_four(sums[1], factor, b),
-        _add_four(sums[2], factor, c),
-    )
-
-
-@inlined
-def _add_four(sums: Any, factor: float, terms: Any) -> Any:
-    a, b = multiply_add(factor, terms[0], sums[0]), multiply_add(factor, terms[1], sums[1])
-    return a, b, multiply_add(factor, terms[2], sums[2]), multiply_add(factor, terms[3], sums[3])
-
-
-@inlined
-def _store_block(target: Array, at: int, block: Any) -> None:
-    _store_four(target, at, block[0])
-    _store_four(target, at + FOUR, block[1])
-    _store_four(target, at + 2 * FOUR, block[2])
-
-
-@inlined
-def _store_four(target: Array, at: int, four: Any) -> None:
-    store(target, at, four[0])
-    store(target, at + LANES, four[1])
-    store(target, at + 2 * LANES, four[2])
-    store(target, at + 3 * LANES, four[3])
-
-
-@inlined
-def _add_scaled(target: Array, to: int, source: Array, at: int, factor: float, length: int) -> None:
-    for block in range(0, length, 3 * LANES):
-        for lane in range(3):
-            i = block + lane * LANES
-            store(target, to + i, multiply_add(factor, load(source, at + i), load(target, to + i)))
+                if index == last or columns[index] != column:
+                    break
+            if to_strip:
+                store_three(strip, in_strip, padded, held)
 
 
 @leaf
@@ -184,24 +161,22 @@ def read_rows(strip: Array, images: Array, frame: int, top: int) -> None:
     """Copy rows of ``[N, H, W, C]`` into the strip."""
     _, height, width, channels = images.shape
     for row in range(len(strip)):
-        source, target = (
-            (frame * height + top + row) * width * channels,
-            (row * (width + 2) + 1) * channels,
-        )
-        for i in range(0, width * channels, LANES):
-            store(strip, target + i, load(images, source + i))
+        for x in range(width):
+            source = ((frame * height + top + row) * width + x) * channels
+            target = (row * (width + 2) + x + 1) * strip.shape[2]
+            for at in range(0, channels, LANES):
+                store(strip, target + at, load_first(images, source + at, channels - at))
 
 
 @leaf
 def write_rows(strip: Array, images: Array, frame: int, top: int) -> None:
     _, height, width, channels = images.shape
     for row in range(len(strip)):
-        target, source = (
-            (frame * height + top + row) * width * channels,
-            (row * (width + 2) + 1) * channels,
-        )
-        for i in range(0, width * channels, LANES):
-            store(images, target + i, load(strip, source + i))
+        for x in range(width):
+            target = ((frame * height + top + row) * width + x) * channels
+            source = (row * (width + 2) + x + 1) * strip.shape[2]
+            for at in range(0, channels, LANES):
+                store_first(images, target + at, load(strip, source + at), channels - at)
 
 
 @njit(cache=True, parallel=True)
@@ -214,18 +189,6 @@ def convolve(inputs: Nonzeros, taps: Array, out: Array, strips: Array) -> None:
                 clear(strip)
                 exchange(strip, taps, inputs, frame, y, height, True)
                 write_rows(strip, out, frame, y)
-
-
-@njit(cache=True, parallel=True)
-def tap_gradient(inputs: Nonzeros, gradient: Array, out: Array, strips: Array) -> None:
-    """Each worker adds its share to its own taps in ``out``."""
-    frames, height = gradient.shape[:2]
-    for worker in prange(len(strips)):
-        strip, taps = strips[worker], out[worker]
-        for frame in range(np.int64(worker), frames, len(strips)):
-            for y in range(height):
-                read_rows(strip, gradient, frame, y)
-                exchange(strip, taps, inputs, frame, y, height, False)
 
 
 @njit(cache=True, parallel=True)
@@ -254,3 +217,23 @@ def _add_frame_gram(
     total, part = out.reshape(-1), gram.reshape(-1)
     for i in range(len(part)):
         total[i] += part[i]
+
+
+@leaf
+def fill_taps(weight: Array, taps: Array) -> None:
+    """From PyTorch's ``[C, C_in, 3, 3]``."""
+    for in_channel in range(weight.shape[1]):
+        for channel in range(len(weight)):
+            for y in range(3):
+                for x in range(3):
+                    taps[in_channel, y, 2 - x, channel] = weight[channel, in_channel, y, x]
+
+
+@leaf
+def fill_weight(taps: Array, weight: Array) -> None:
+    """The reverse of `fill_taps`."""
+    for in_channel in range(weight.shape[1]):
+        for channel in range(len(weight)):
+            for y in range(3):
+                for x in range(3):
+                    weight[channel, in_channel, y, x] = taps[in_channel, y, 2 - x, channel]

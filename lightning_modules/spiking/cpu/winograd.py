@@ -1,52 +1,96 @@
-"""Dense 3x3 convolution by Winograd's F(4x4, 3x3), in a quarter of the multiplications.
+"""A 3x3 convolution's input gradient by Winograd's F(4x4, 3x3), in a quarter of the products.
 
 Gradients are not sparse, so carrying them back through a convolution is the largest cost of a
 step. The transforms round more than a direct sum does, so no spike ever depends on this kernel.
+Scratch arrays keep each vector of channels apart, which makes most of their strides constant.
 """
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numba import njit, prange
 
 from lightning_modules.spiking.cpu.lanes import (
+    FOUR_VECTORS,
     LANES,
+    REGISTERS,
+    TWO_VECTORS,
     Array,
-    full,
+    Lanes,
     inlined,
     leaf,
     load,
+    load_like,
     multiply_add,
+    prefetch,
     store,
+    store_apart,
+    store_first,
+    width_of,
+    zeros,
+)
+from lightning_modules.spiking.cpu.spread import (
+    CurrentGradient,
+    side_of,
+    stored_pixel,
 )
 
 Line = tuple[Any, ...]  # a tile's row or column, as lanes of channels
 
-TILES = 32  # transformed together; a multiple of 4
-OUT_CHANNEL_STEP = 2 * LANES
-FILTER_TRANSFORM = (
-    (1 / 4, 0, 0),
-    (-1 / 6, -1 / 6, -1 / 6),
-    (-1 / 6, 1 / 6, -1 / 6),
-    (1 / 24, 1 / 12, 1 / 6),
-    (1 / 24, -1 / 12, 1 / 6),
-    (0, 0, 1),
-)
+TILES = 12  # transformed together; a multiple of 6
+POINTS = 37  # a tile's 6x6, and a spare one that spreads the tiles over the cache's sets
+ROWS_AHEAD = 8  # of the output, which are fetched early
+LINE, TILE, PLANE = 6 * LANES, POINTS * LANES, TILES * POINTS * LANES
+
+
+class Scratch(NamedTuple):
+    """Each worker's own. It starts as zeros."""
+
+    bands: Array  # [C / LANES, W + 5, 6, LANES]: the columns under a row of tiles, transformed
+    spectra: Array  # [C / LANES, TILES, POINTS, LANES]
+    products: Array  # [C_in / LANES, TILES, POINTS, LANES]
 
 
 @njit(cache=True, parallel=True)
-def convolve(images: Array, filters: Array, out: Array, spectra: Array, products: Array) -> None:
-    """``filters`` is ``[36, C_in, C]``; each worker has ``[36, TILES + 1, C]`` of scratch space."""
-    frames, height, width, _ = images.shape
-    total = frames * -(-height // 4) * -(-width // 4)
-    for worker in prange(len(spectra)):
-        for first in range(np.int64(worker) * TILES, total, len(spectra) * TILES):
-            count = min(TILES, total - first)
-            for slot in range(count):
-                _transform_tile(images, first + slot, spectra[worker], slot)
-            _multiply(spectra[worker], filters, products[worker], count)
-            for slot in range(count):
-                _restore_tile(products[worker], slot, out, first + slot)
+def input_gradient(gradient: CurrentGradient, filters: Array, out: Array, scratch: Scratch) -> None:
+    """``filters`` come from `transform_filters`."""
+    frames, height, width, _ = out.shape
+    workers, total = len(scratch.bands), frames * -(-height // 4) * -(-width // 4)
+    for worker in prange(workers):
+        first, last = np.int64(worker) * total // workers, np.int64(worker + 1) * total // workers
+        own = scratch.bands[worker], scratch.spectra[worker], scratch.products[worker]
+        _convolve_tiles(gradient, filters, out, *own, first, last)
+
+
+@leaf
+def _convolve_tiles(
+    gradient: CurrentGradient,
+    filters: Array,
+    out: Array,
+    band: Array,
+    spectra: Array,
+    products: Array,
+    first: int,
+    last: int,
+) -> None:
+    for start in range(first, last, TILES):
+        count, corner = min(TILES, last - start), _corner(out, start)
+        frame, top, left = corner
+        for slot in range(count):
+            if left == 0 or start + slot == first:
+                _transform_columns(gradient, frame, top, band)
+            for vector in range(len(band)):
+                at = (vector * band.shape[1] + left) * LINE
+                _transform_rows(band, at, spectra, vector * PLANE + slot * TILE)
+            frame, top, left = _next_corner(out, frame, top, left)
+
+        if REGISTERS >= 32 and len(products) % 4 == 0:
+            _multiply(spectra, filters, products, count, zeros(FOUR_VECTORS))
+        elif len(products) % 2 == 0:
+            _multiply(spectra, filters, products, count, zeros(TWO_VECTORS))
+        else:
+            _multiply(spectra, filters, products, count, zeros(LANES))
+        _restore_tiles(products, count, out, corner)
 
 
 @inlined
@@ -55,76 +99,78 @@ def _corner(images: Array, tile: int) -> tuple[int, int, int]:
     return tile // (rows * columns), tile // columns % rows * 4, tile % columns * 4
 
 
-@leaf
-def _transform_tile(images: Array, tile: int, spectra: Array, slot: int) -> None:
-    _, height, width, channels = images.shape
-    frame, top, left = _corner(images, tile)
-    pitch = spectra.shape[1] * channels
-    for channel in range(0, channels, LANES):
-        at = slot * channels + channel
-        for i in range(6):
-            y = top + i - 1
-            first = ((frame * height + y) * width + left - 1) * channels + channel
-            columns = width if 0 <= y < height else 0
-            line = _load_padded(images, first, channels, left - 1, columns)
-            _store_line(spectra, at + 6 * i * pitch, pitch, _transformed(line))
-        for j in range(6):
-            line = _load_line(spectra, at + j * pitch, 6 * pitch)
-            _store_line(spectra, at + j * pitch, 6 * pitch, _transformed(line))
+@inlined
+def _next_corner(images: Array, frame: int, top: int, left: int) -> tuple[int, int, int]:
+    if left + 4 < images.shape[2]:
+        return frame, top, left + 4
+    return (frame, top + 4, 0) if top + 4 < images.shape[1] else (frame + 1, 0, 0)
 
 
 @leaf
-def _restore_tile(products: Array, slot: int, out: Array, tile: int) -> None:
+def _transform_columns(gradient: CurrentGradient, frame: int, top: int, band: Array) -> None:
+    side = side_of(gradient)
+    row = top // side
+    for vector in range(len(band)):
+        channel = vector * LANES
+        for column in range(gradient.values.shape[2]):
+            at = (vector * band.shape[1] + side * column + 1) * LINE
+            a = stored_pixel(gradient, frame, row - 1, column, channel)
+            b = stored_pixel(gradient, frame, row, column, channel)
+            c = stored_pixel(gradient, frame, row + 1, column, channel)
+            d = stored_pixel(gradient, frame, row + 2, column, channel)
+            if side == 2:
+                _store_line(band, at, LANES, _transformed((a[2], b[0], b[2], c[0], c[2], d[0])))
+                at += LINE
+                _store_line(band, at, LANES, _transformed((a[3], b[1], b[3], c[1], c[3], d[1])))
+            else:
+                e = stored_pixel(gradient, frame, row + 3, column, channel)
+                f = stored_pixel(gradient, frame, row + 4, column, channel)
+                _store_line(band, at, LANES, _transformed((a[0], b[0], c[0], d[0], e[0], f[0])))
+
+
+@inlined
+def _transform_rows(band: Array, first: int, spectra: Array, tile: int) -> None:
+    for i in range(6):
+        line = _load_line(band, first + i * LANES, LINE)
+        _store_line(spectra, tile + i * LINE, LANES, _transformed(line))
+
+
+@leaf
+def _restore_tiles(products: Array, count: int, out: Array, corner: tuple[int, int, int]) -> None:
     _, height, width, channels = out.shape
-    frame, top, left = _corner(out, tile)
-    pitch = products.shape[1] * channels
-    for channel in range(0, channels, LANES):
-        at = slot * channels + channel
-        for j in range(6):
-            column = at + j * pitch
-            line = _restored(_load_line(products, column, 6 * pitch))
-            _store_some(products, column, 6 * pitch, line, 4)
-        for i in range(min(4, height - top)):
-            line = _restored(_load_line(products, at + 6 * i * pitch, pitch))
-            first = ((frame * height + top + i) * width + left) * channels + channel
-            _store_some(out, first, channels, line, width - left)
+    for vector in range(len(products)):
+        frame, top, left = corner
+        for slot in range(count):
+            at = vector * PLANE + slot * TILE
+            a, b, c, d, e, f = (
+                _restored(_load_line(products, at, LINE)),
+                _restored(_load_line(products, at + LANES, LINE)),
+                _restored(_load_line(products, at + 2 * LANES, LINE)),
+                _restored(_load_line(products, at + 3 * LANES, LINE)),
+                _restored(_load_line(products, at + 4 * LANES, LINE)),
+                _restored(_load_line(products, at + 5 * LANES, LINE)),
+            )
+            for i in range(4):
+                line = _restored((a[i], b[i], c[i], d[i], e[i], f[i]))
+                first = ((frame * height + top + i) * width + left) * channels + vector * LANES
+                for j in range(4):
+                    if top + i < height and left + j < width:
+                        store_first(out, first + j * channels, line[j], channels - vector * LANES)
+                        prefetch(out, first + j * channels + ROWS_AHEAD * width * channels)
+            frame, top, left = _next_corner(out, frame, top, left)
 
 
 @inlined
 def _load_line(values: Array, at: int, step: int) -> Line:
-    return _load_padded(values, at, step, 0, 6)
-
-
-@inlined
-def _load_padded(values: Array, at: int, step: int, x: int, width: int) -> Line:
-    """Six pixels of a row, from column ``x`` on, with zeros beyond its ends."""
-    return (
-        load(values, at) if 0 <= x < width else full(0),
-        load(values, at + step) if x + 1 < width else full(0),
-        load(values, at + 2 * step) if x + 2 < width else full(0),
-        load(values, at + 3 * step) if x + 3 < width else full(0),
-        load(values, at + 4 * step) if x + 4 < width else full(0),
-        load(values, at + 5 * step) if x + 5 < width else full(0),
-    )
+    a, b, c = load(values, at), load(values, at + step), load(values, at + 2 * step)
+    at += 3 * step
+    return a, b, c, load(values, at), load(values, at + step), load(values, at + 2 * step)
 
 
 @inlined
 def _store_line(values: Array, at: int, step: int, line: Line) -> None:
-    _store_some(values, at, step, line, 4)
-    store(values, at + 4 * step, line[4])
-    store(values, at + 5 * step, line[5])
-
-
-@inlined
-def _store_some(values: Array, at: int, step: int, line: Line, count: int) -> None:
-    """The first ``count``, and at most four."""
-    store(values, at, line[0])
-    if count > 1:
-        store(values, at + step, line[1])
-    if count > 2:
-        store(values, at + 2 * step, line[2])
-    if count > 3:
-        store(values, at + 3 * step, line[3])
+    for i in range(6):
+        store(values, at + i * step, line[i])
 
 
 @inlined
@@ -153,27 +199,54 @@ def _restored(line: Line) -> Line:
 
 
 @leaf
-def _multiply(spectra: Array, filters: Array, products: Array, count: int) -> None:
-    """36 matrix products, four tiles by two vectors at a time: eight sums in registers."""
+def _multiply(spectra: Array, filters: Array, products: Array, count: int, run: Lanes) -> None:
+    """36 matrix products. The sums of six tiles, for a run of channels, stay in registers."""
     _, depth, channels = filters.shape
+    factors = spectra.flat
     for point in range(36):
-        for channel in range(0, channels, OUT_CHANNEL_STEP):
-            for slot in range(0, count, 4):
-                a = b = c = d = full(0), full(0)
-                for k in range(depth):
-                    at = (point * depth + k) * channels + channel
-                    pair = load(filters, at), load(filters, at + LANES)
-                    a = _add_product(a, spectra[point, slot, k], pair)
-                    b = _add_product(b, spectra[point, slot + 1, k], pair)
-                    c = _add_product(c, spectra[point, slot + 2, k], pair)
-                    d = _add_product(d, spectra[point, slot + 3, k], pair)
-                at = (point * products.shape[1] + slot) * channels + channel
-                for low, high in (a, b, c, d):
-                    store(products, at, low)
-                    store(products, at + LANES, high)
-                    at += channels
+        for channel in range(0, channels, width_of(run)):
+            for slot in range(0, count, 6):
+                a = b = c = d = e = f = run
+                for vector in range(len(spectra)):
+                    first = vector * PLANE + slot * TILE + point * LANES
+                    for lane in range(LANES):
+                        at = (point * depth + vector * LANES + lane) * channels + channel
+                        weights, k = load_like(filters, at, run), first + lane
+                        a = multiply_add(factors[k], weights, a)
+                        b = multiply_add(factors[k + TILE], weights, b)
+                        c = multiply_add(factors[k + 2 * TILE], weights, c)
+                        d = multiply_add(factors[k + 3 * TILE], weights, d)
+                        e = multiply_add(factors[k + 4 * TILE], weights, e)
+                        f = multiply_add(factors[k + 5 * TILE], weights, f)
+                at, sums = (
+                    channel // LANES * PLANE + slot * TILE + point * LANES,
+                    (a, b, c, d, e, f),
+                )
+                for i in range(6):
+                    store_apart(products, at + i * TILE, PLANE, sums[i])
 
 
-@inlined
-def _add_product(sums: Any, factor: float, pair: Any) -> Any:
-    return multiply_add(factor, pair[0], sums[0]), multiply_add(factor, pair[1], sums[1])
+@leaf
+def transform_filters(weight: Array, out: Array) -> None:
+    """From PyTorch's ``[C, C_in, 3, 3]`` to ``[36, C, C_in]``, padded to whole vectors."""
+    channels, in_channels = weight.shape[:2]
+    plane = out.shape[1] * out.shape[2]
+    for y in range(3):
+        for x in range(3):
+            for channel in range(channels):
+                for in_channel in range(in_channels):
+                    out[6 * y + x, channel, in_channel] = weight[channel, in_channel, 2 - y, 2 - x]
+    for j in range(3):
+        _widen(out, j * plane, 6 * plane)
+    for i in range(6):
+        _widen(out, 6 * i * plane, plane)
+
+
+@leaf
+def _widen(filters: Array, first: int, step: int) -> None:
+    """Three planes become six."""
+    for at in range(first, first + filters.size // 36, LANES):
+        a, b, c = load(filters, at), load(filters, at + step), load(filters, at + 2 * step)
+        even = a / 24 + c / 6
+        line = a / 4, (a + c + b) / -6, (a + c - b) / -6, even + b / 12, even - b / 12, c
+        _store_line(filters, at, step, line)
