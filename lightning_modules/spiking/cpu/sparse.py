@@ -104,56 +104,88 @@ def clear(values: Array) -> None:
 def exchange(
     strip: Array, taps: Array, inputs: Nonzeros, frame: int, top: int, height: int, to_strip: bool
 ) -> None:
-    """Add ``input * taps`` to the strip or, going backward, ``input * strip`` to the taps."""
-    padded = strip.shape[2]
-    for row in range(len(strip)):
-        for tap_row in range(3):
-            y = top + row + tap_row - 1
-            if y < 0 or y >= height:
-                continue
-            first, last = inputs.starts[frame * height + y], inputs.starts[frame * height + y + 1]
-            work = strip, row, taps, tap_row, inputs, np.uint64(first), np.uint64(last), to_strip
-            if padded % FOUR_VECTORS == 0:
-                _exchange_row(*work, zeros(FOUR_VECTORS))
-            elif padded % TWO_VECTORS == 0:
-                _exchange_row(*work, zeros(TWO_VECTORS))
-            else:
-                _exchange_row(*work, zeros(LANES))
+    """Add ``input * taps`` to the strip or, if the inputs are narrow, ``input * strip`` to taps."""
+    work = strip, taps, inputs, frame, top, height, to_strip
+    if strip.shape[2] % FOUR_VECTORS == 0:
+        _exchange_runs(*work, zeros(FOUR_VECTORS))
+    elif strip.shape[2] % TWO_VECTORS == 0:
+        _exchange_runs(*work, zeros(TWO_VECTORS))
+    else:
+        _exchange_runs(*work, zeros(LANES))
 
 
 @inlined
-def _exchange_row(
+def _exchange_runs(
     strip: Array,
-    row: int,
     taps: Array,
-    tap_row: int,
     inputs: Nonzeros,
-    first: np.uint64,
-    last: np.uint64,
+    frame: int,
+    top: int,
+    height: int,
     to_strip: bool,
     run: Lanes,
 ) -> None:
-    """A pixel's inputs all meet the same run of the strip, which stays in registers meanwhile."""
-    _, width, padded = strip.shape
-    columns, channels, values = inputs.columns, inputs.channels, inputs.values
-    for at in range(0, padded, width_of(run)):
-        index, in_taps = first, 3 * tap_row * padded + at
-        while index < last:
-            column = columns[index]
-            in_strip = (row * width + column) * padded + at
-            held = load_three(strip, in_strip, padded, run)
-            while True:
-                tap = channels[index] * 9 * padded + in_taps
-                weights = load_three(taps, tap, padded, run)
+    rows, width, padded = strip.shape
+    for channel in range(0, padded, width_of(run)):
+        for y in range(max(top - 1, 0), min(top + rows + 1, height)):
+            first = np.uint64(inputs.starts[frame * height + y])
+            last = np.uint64(inputs.starts[frame * height + y + 1])
+            if first == last:
+                continue
+            for row in range(max(y - top - 1, 0), min(y - top + 2, rows)):
+                in_strip = row * width * padded + channel
+                in_taps = 3 * (y - top - row + 1) * padded + channel
                 if to_strip:
-                    held = add_three(held, values[index], weights)
+                    _add_to_strip(strip, in_strip, taps, in_taps, inputs, first, last, run)
                 else:
-                    store_three(taps, tap, padded, add_three(weights, values[index], held))
-                index += np.uint64(1)
-                if index == last or columns[index] != column:
-                    break
-            if to_strip:
-                store_three(strip, in_strip, padded, held)
+                    _add_to_taps(strip, in_strip, taps, in_taps, inputs, first, last, run)
+
+
+@inlined
+def _add_to_strip(
+    strip: Array,
+    in_strip: int,
+    taps: Array,
+    in_taps: int,
+    inputs: Nonzeros,
+    index: np.uint64,
+    last: np.uint64,
+    run: Lanes,
+) -> None:
+    """A pixel's inputs all add to the same three runs, which stay in registers meanwhile."""
+    padded = strip.shape[2]
+    while index < last:
+        column = inputs.columns[index]
+        sums = load_three(strip, in_strip + column * padded, padded, run)
+        while True:
+            weights = load_three(taps, in_taps + inputs.channels[index] * 9 * padded, padded, run)
+            sums = add_three(sums, inputs.values[index], weights)
+            index += np.uint64(1)
+            if index == last or inputs.columns[index] != column:
+                break
+        store_three(strip, in_strip + column * padded, padded, sums)
+
+
+@inlined
+def _add_to_taps(
+    strip: Array,
+    in_strip: int,
+    taps: Array,
+    in_taps: int,
+    inputs: Nonzeros,
+    first: np.uint64,
+    last: np.uint64,
+    run: Lanes,
+) -> None:
+    """One input channel at a time, so that its sums stay in registers. The others count as 0."""
+    padded = strip.shape[2]
+    for channel in range(len(taps)):
+        sums = load_three(taps, in_taps + channel * 9 * padded, padded, run)
+        for index in range(first, last):
+            value = inputs.values[index] * np.float32(inputs.channels[index] == channel)
+            at = in_strip + inputs.columns[index] * padded
+            sums = add_three(sums, value, load_three(strip, at, padded, run))
+        store_three(taps, in_taps + channel * 9 * padded, padded, sums)
 
 
 @leaf
