@@ -5,7 +5,7 @@ import os
 from bisect import bisect_left
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -19,6 +19,8 @@ from datamodules.events.sources import Source
 STORED_EVENT = np.dtype([("x", "<i2"), ("y", "<i2"), ("t", "<i4"), ("p", "u1")])
 TIME_BYTES = slice(4, 8)  # within an event
 MAX_SPAN_US = 2**31 - 1
+# A window is found among evenly spaced events, whose times are remembered.
+MOST_MARKS, LEAST_MARK_SPACING = 128, 1024
 SUFFIX = ".events"
 
 
@@ -53,6 +55,9 @@ class Store:
 
     clips: Sequence[StoredClip]
     assumed_sensor: Size | None
+    _marks: dict[int, dict[int, int]] = field(
+        default_factory=dict, init=False, repr=False, compare=False
+    )
 
     @classmethod
     def of(cls, clips: Sequence[StoredClip]) -> "Store":
@@ -81,16 +86,22 @@ class Store:
         Args:
             start: Gives the stretch's start, from the times of the clip's first and last event.
         """
-        rows = range(self.clips[position].summary.events)
-        with _opened(self.clips[position]) as file:
+        clip = self.clips[position]
+        count, marks = clip.summary.events, self._marks.setdefault(position, {})
+        with _opened(clip) as file:
 
             def time_of(row: int) -> int:
-                file.seek(row * STORED_EVENT.itemsize)
-                return int.from_bytes(file.read(STORED_EVENT.itemsize)[TIME_BYTES], "little")
+                if row not in marks:
+                    file.seek(row * STORED_EVENT.itemsize)
+                    marks[row] = int.from_bytes(file.read(TIME_BYTES.stop)[TIME_BYTES], "little")
+                return marks[row]
 
-            start_us = start(time_of(rows[0]), time_of(rows[-1])) if rows else 0
-            begin = bisect_left(rows, start_us, key=time_of)
-            events = _read(file, begin, bisect_left(rows, start_us + span_us, begin, key=time_of))
+            start_us = start(time_of(0), time_of(count - 1)) if count else 0
+            ends = start_us, start_us + span_us
+            rows = range(0, count, max(LEAST_MARK_SPACING, count // MOST_MARKS))
+            begin, end = (bisect_left(rows, time, key=time_of) * rows.step for time in ends)
+            events = _read(file, max(0, begin - rows.step), min(end, count))
+        events = events[slice(*(bisect_left(events["t"], time) for time in ends))]
         events["t"] -= start_us
         return self._recording(position, events, span_us)
 
