@@ -58,6 +58,15 @@ def as_records(events: Array) -> Array:
     return events.view(f"V{events.itemsize}")
 
 
+def with_field(events: Array, name: str, values: Array) -> Array:
+    """A copy, of the type `EVENT`, in which one field has these values."""
+    if events.dtype != EVENT:
+        return make_events(*(values if each == name else events[each] for each in "txyp"))
+    changed: Array = as_records(events).copy().view(EVENT)
+    changed[name] = values
+    return changed
+
+
 def join(parts: list[Array]) -> Array:
     return np.concatenate([as_records(part) for part in [np.empty(0, EVENT), *parts]]).view(EVENT)
 

@@ -8,16 +8,17 @@ import numpy as np
 from numba import njit
 
 from datamodules.errors import require
-from datamodules.events.recording import Array, make_events
+from datamodules.events.recording import EVENT, Array, as_records, with_field
+from datamodules.transforms.octets import add_octet, sum_octets, zero_octets
 from datamodules.transforms.timeline import checked
 
 DIRECTIONS = 8
 CELL = 2  # pixels
 LEAST_VARIANCE = 1.0  # square pixels, added so that neighbours on one line still fit a plane
 SECTOR_SLOPE = math.tan(math.pi / DIRECTIONS)
-TERMS = 9  # the sums of 1, x, y, t, xx, xy, yy, xt and yt
+BLOCK = 200  # events whose planes are fitted together; a power of two would share cache sets
 _STILL = -1
-_COMPASS = np.array([[5, 6, 7], [4, _STILL, 0], [3, 2, 1]])
+_COMPASS = np.array([[5, 6, 7], [4, _STILL, 0], [3, 2, 1]]).ravel()
 
 # These allocate nothing, so they need not count references.
 _inlined = njit(cache=True, forceinline=True, _nrt=False)
@@ -43,66 +44,60 @@ class ToDirections:
         t, x, y = events["t"], events["x"], events["y"]
         elapsed = (t - t[:1]).astype(np.int64)
         directions = _directions(elapsed, x, y, *self.sensor_size[:2], self.within_us)
-        moving = directions != _STILL
-        return make_events(t[moving], x[moving], y[moving], directions[moving])
+        directed = as_records(with_field(events, "p", directions))
+        return np.asarray(directed[directions != _STILL].view(EVENT))
 
 
 @njit(cache=True)
 def _directions(t: Array, x: Array, y: Array, width: int, height: int, within_us: int) -> Array:
     """Each cell keeps the sums for the fit, over a window that slides along. Integers are exact."""
-    pitch = TERMS * (width // CELL + 3)
-    sums = np.zeros((height // CELL + 3) * pitch, np.int64)
-    rows, inner = (sums, sums[pitch:], sums[2 * pitch :]), sums[pitch + TERMS :]
-    near = np.empty(TERMS, np.int64)
-    directions = np.empty(len(t), np.int8)
+    pitch = width // CELL + 3
+    sums = zero_octets((height // CELL + 3) * pitch)
+    xs, ys = x.astype(np.int64), y.astype(np.int64)
+    corners = ys // CELL * pitch + xs // CELL  # of the 3x3 cells around, on a grid with a margin
+    near, directions = np.empty((8, BLOCK), np.int64), np.empty(len(t), np.int8)
     oldest = newest = np.uint64(0)  # unsigned indices need no check for negatives
-    for i in range(np.uint64(len(t))):
-        while newest < np.uint64(len(t)) and t[newest] <= t[i] + within_us:
-            _add(inner, pitch, np.int64(x[newest]), np.int64(y[newest]), t[newest], 1)
-            newest += np.uint64(1)
-        while t[oldest] < t[i] - within_us:
-            _add(inner, pitch, np.int64(x[oldest]), np.int64(y[oldest]), t[oldest], -1)
-            oldest += np.uint64(1)
-        _sum_3x3(*rows, _cell(pitch, np.int64(x[i]), np.int64(y[i])), near)
-        dx, dy = _slope(near, np.int64(x[i]), np.int64(y[i]), t[i])
-        right = (dx > SECTOR_SLOPE * abs(dy)) - (-dx > SECTOR_SLOPE * abs(dy))
-        lower = (dy > SECTOR_SLOPE * abs(dx)) - (-dy > SECTOR_SLOPE * abs(dx))
-        directions[i] = _COMPASS[1 + lower, 1 + right]
+    for first in range(0, len(t), BLOCK):
+        last = min(first + BLOCK, len(t))
+        for i in range(np.uint64(first), np.uint64(last)):
+            while newest < np.uint64(len(t)) and t[newest] <= t[i] + within_us:
+                terms = _terms(xs[newest], ys[newest], t[newest])
+                add_octet(sums, corners[newest] + pitch + 1, terms, 1)
+                newest += np.uint64(1)
+            while t[oldest] < t[i] - within_us:
+                terms = _terms(xs[oldest], ys[oldest], t[oldest])
+                add_octet(sums, corners[oldest] + pitch + 1, terms, -1)
+                oldest += np.uint64(1)
+            a, b, c = corners[i], corners[i] + pitch, corners[i] + 2 * pitch
+            terms = sum_octets(sums, (a, a + 1, a + 2, b, b + 1, b + 2, c, c + 1, c + 2))
+            for term in range(8):
+                near[term, i - np.uint64(first)] = terms[term]
+        _fit(xs[first:last], ys[first:last], t[first:last], near, directions[first:last])
     return directions
 
 
 @_inlined
-def _cell(pitch: int, x: int, y: int) -> np.uint64:
-    return np.uint64(y // CELL * pitch + x // CELL * TERMS)
+def _terms(x: int, y: int, t: int) -> tuple[int, ...]:
+    """The count shares a word with x, so that all fit one register."""
+    return 1 + (x << 32), y, t, x * x, x * y, y * y, x * t, y * t
 
 
-@_inlined
-def _add(sums: Array, pitch: int, x: int, y: int, t: int, sign: int) -> None:
-    cell, terms = _cell(pitch, x, y), (1, x, y, t, x * x, x * y, y * y, x * t, y * t)
-    for term in range(TERMS):
-        sums[cell + np.uint64(term)] += sign * terms[term]
-
-
-@_inlined
-def _sum_3x3(above: Array, level: Array, below: Array, corner: np.uint64, out: Array) -> None:
-    for term in range(TERMS):
-        total = 0
-        for across in range(3):
-            at = corner + np.uint64(TERMS * across + term)
-            total += above[at] + level[at] + below[at]
-        out[term] = total
-
-
-@_inlined
-def _slope(sums: Array, x: int, y: int, t: int) -> tuple[float, float]:
-    """The least-squares slope of time over x and y, times a positive number."""
-    n = sums[0]
-    xx = _scatter(n, sums[4], sums[1], sums[1], x, x) + LEAST_VARIANCE * n * n
-    yy = _scatter(n, sums[6], sums[2], sums[2], y, y) + LEAST_VARIANCE * n * n
-    xy = _scatter(n, sums[5], sums[1], sums[2], x, y)
-    xt = _scatter(n, sums[7], sums[1], sums[3], x, t)
-    yt = _scatter(n, sums[8], sums[2], sums[3], y, t)
-    return yy * xt - xy * yt, xx * yt - xy * xt
+@njit(cache=True, _nrt=False)
+def _fit(xs: Array, ys: Array, times: Array, near: Array, directions: Array) -> None:
+    """From the least-squares slope of time over x and y. This loop is vectorised."""
+    for k in range(len(directions)):
+        x, y, t, n = xs[k], ys[k], times[k], near[0, k] & 0xFFFFFFFF
+        # The sum of x may have overflowed its half, but its distance from n * x is small.
+        sum_x, sum_y, sum_t = n * x + ((near[0, k] - (n * x << 32)) >> 32), near[1, k], near[2, k]
+        xx = _scatter(n, near[3, k], sum_x, sum_x, x, x) + LEAST_VARIANCE * n * n
+        xy = _scatter(n, near[4, k], sum_x, sum_y, x, y)
+        yy = _scatter(n, near[5, k], sum_y, sum_y, y, y) + LEAST_VARIANCE * n * n
+        xt = _scatter(n, near[6, k], sum_x, sum_t, x, t)
+        yt = _scatter(n, near[7, k], sum_y, sum_t, y, t)
+        dx, dy = yy * xt - xy * yt, xx * yt - xy * xt
+        right = (dx > SECTOR_SLOPE * abs(dy)) - (-dx > SECTOR_SLOPE * abs(dy))
+        lower = (dy > SECTOR_SLOPE * abs(dx)) - (-dy > SECTOR_SLOPE * abs(dx))
+        directions[k] = _COMPASS[np.uint64(4 + 3 * lower + right)]
 
 
 @_inlined

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from datamodules.events.recording import Array, as_records, in_time_order, make_events
+from datamodules.events.recording import Array, as_records, with_field
+from datamodules.transforms.timeline import ordered
 
 
 @dataclass(frozen=True)
@@ -25,5 +26,5 @@ class EqualEvents:
     """Put each event's rank in place of its time, so that all bins get equally many."""
 
     def __call__(self, events: Array) -> Array:
-        events = in_time_order(events)
-        return make_events(np.arange(len(events)), events["x"], events["y"], events["p"])
+        events = ordered(events)
+        return with_field(events, "t", np.arange(len(events)))

@@ -4,14 +4,18 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from numba import njit
 
-from datamodules.events.recording import Array, Size, as_records, in_time_order
+from datamodules.events.recording import Array, Size, as_records
 from datamodules.transforms.timeline import checked
 
 BODY_DEVIATIONS = 2.8  # from the middle of the frame to its edge
 TRACK_POINTS = 32
 TRACK_SMOOTHING_US = 200_000  # about half a step
 HEAD_AND_FEET = (0.03, 0.97)
+OUTSIDE = -1
+
+Arrays = tuple[Array, ...]
 
 
 @dataclass(frozen=True)
@@ -28,13 +32,8 @@ class FitToBody:
         events = checked(events, self.sensor_size)
         if not len(events):
             return events.copy()
-        active = np.zeros(self.sensor_size[:2], bool)
-        active[events["x"], events["y"]] = True
-        x, y = (
-            (events[name] - pixels.mean()) * side / (2 * BODY_DEVIATIONS * max(1, pixels.std()))
-            for name, pixels, side in zip("xy", active.nonzero(), self.frame_size, strict=True)
-        )
-        return _placed(events, x, y, self.frame_size)
+        columns, rows = _body_places(events, self.sensor_size, self.frame_size)
+        return _placed(events, columns[events["x"]], rows[events["y"]], self.frame_size)
 
 
 @dataclass(frozen=True)
@@ -48,13 +47,59 @@ class BodyAndScene:
     frame_size: Size
 
     def __call__(self, events: Array) -> Array:
-        width, height = self.frame_size
-        body = FitToBody(self.sensor_size, (width // 2, height))(events)
-        scene = as_records(events).copy().view(events.dtype)
-        scene["x"] = width // 2 + (events["x"] + 0.5) * (width - width // 2) / self.sensor_size[0]
-        scene["y"] = (events["y"] + 0.5) * height / self.sensor_size[1]
-        both = np.concatenate([as_records(body), as_records(scene)])
-        return in_time_order(both.view(events.dtype))
+        events = checked(events, self.sensor_size)
+        if not len(events):
+            return events.copy()
+        (width, height), (across, down) = self.frame_size, self.sensor_size[:2]
+        half = width // 2
+        columns, rows = _body_places(events, self.sensor_size, (half, height))
+        body = _cells(columns, half), _cells(rows, height)
+        scene = (
+            (half + (np.arange(across) + 0.5) * (width - half) / across).astype(np.int16),
+            ((np.arange(down) + 0.5) * height / down).astype(np.int16),
+        )
+        places = _side_by_side(events["t"], events["x"], events["y"], body, scene)
+        both = as_records(events).take(places[0]).view(events.dtype)
+        both["x"], both["y"] = places[1:]
+        return np.asarray(both)
+
+
+def _body_places(events: Array, sensor_size: Sequence[int], frame_size: Size) -> list[Array]:
+    """How far from the middle of the frame each of the sensor's columns goes, and each row."""
+    active = _active_pixels(events["x"], events["y"], *sensor_size[:2])
+    return [
+        (np.arange(size) - pixels.mean()) * side / (2 * BODY_DEVIATIONS * max(1, pixels.std()))
+        for size, pixels, side in zip(active.shape, active.nonzero(), frame_size, strict=True)
+    ]
+
+
+@njit(cache=True)
+def _active_pixels(x: Array, y: Array, width: int, height: int) -> Array:
+    active = np.zeros((width, height), np.bool_)
+    for i in range(len(x)):
+        active[np.uint32(x[i]), np.uint32(y[i])] = True
+    return active
+
+
+@njit(cache=True)
+def _side_by_side(t: Array, x: Array, y: Array, body: Arrays, scene: Arrays) -> Arrays:
+    """The position, the column and the row of each event under both pairs of tables.
+
+    They keep their order of time, with the body's first among those of one time.
+    """
+    sources, places = np.empty(2 * len(t), np.intp), np.empty((2, 2 * len(t)), np.int16)
+    first, count = 0, np.uint64(0)
+    for i in range(len(t)):
+        column, row = body[0][np.uint32(x[i])], body[1][np.uint32(y[i])]
+        sources[count], places[0, count], places[1, count] = i, column, row
+        count += np.uint64((column != OUTSIDE) & (row != OUTSIDE))
+        if i + 1 == len(t) or t[i + 1] != t[i]:
+            while first <= i:
+                at = np.uint64(first)
+                column, row = scene[0][np.uint32(x[at])], scene[1][np.uint32(y[at])]
+                sources[count], places[0, count], places[1, count] = at, column, row
+                first, count = first + 1, count + np.uint64(1)
+    return sources[:count], places[0, :count], places[1, :count]
 
 
 @dataclass(frozen=True)
@@ -124,9 +169,14 @@ def smoothed(
 
 def _placed(events: Array, x: Array, y: Array, frame_size: Size) -> Array:
     """The events at ``x`` and ``y`` from the middle of the frame."""
-    width, height = frame_size
-    columns, rows = x + width / 2, y + height / 2
-    inside = (columns >= 0) & (columns < width) & (rows >= 0) & (rows < height)
+    columns, rows = _cells(x, frame_size[0]), _cells(y, frame_size[1])
+    inside = (columns != OUTSIDE) & (rows != OUTSIDE)
     placed = as_records(events)[inside].view(events.dtype)
     placed["x"], placed["y"] = columns[inside], rows[inside]
     return np.asarray(placed)
+
+
+def _cells(offsets: Array, side: int) -> Array:
+    """The frame's columns, or its rows, at these distances from its middle."""
+    places = offsets + side / 2
+    return np.where((places >= 0) & (places < side), places, OUTSIDE).astype(np.int16)

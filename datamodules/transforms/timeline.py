@@ -16,9 +16,14 @@ from datamodules.events.recording import Array, in_time_order
 def checked(events: Array, sensor_size: Sequence[int]) -> Array:
     """The events in order of time. Compiled code checks no bounds, so this does."""
     width, height = sensor_size[:2]
-    on_sensor, in_order = _survey(events["t"], events["x"], events["y"], width, height)
+    on_sensor = _are_below(events["x"], width) and _are_below(events["y"], height)
     require(on_sensor, f"some events are off the {width}x{height} sensor")
-    return events if in_order else in_time_order(events)
+    return ordered(events)
+
+
+def ordered(events: Array) -> Array:
+    """As `in_time_order`, which is slower to see that there is nothing to do."""
+    return events if _rise(events["t"]) else in_time_order(events)
 
 
 def bin_bounds(events: Array, time_bins: int, span_us: int | None) -> Array:
@@ -48,11 +53,17 @@ def positions_of(t: Array, times: Array) -> Array:
 
 
 @njit(cache=True)
-def _survey(t: Array, x: Array, y: Array, width: int, height: int) -> tuple[bool, bool]:
-    in_order = True
-    for i in range(len(t)):
-        if not (0 <= x[i] < width and 0 <= y[i] < height):
-            return False, in_order
-        if i and t[i] < t[np.uint64(i - 1)]:
-            in_order = False
-    return True, in_order
+def _are_below(values: Array, limit: int) -> bool:
+    """And not negative."""
+    for i in range(len(values)):  # noqa: SIM110 - Numba has no generator expressions
+        if not 0 <= values[i] < limit:
+            return False
+    return True
+
+
+@njit(cache=True)
+def _rise(t: Array) -> bool:
+    for i in range(len(t) - 1):  # noqa: SIM110
+        if t[i + 1] < t[i]:
+            return False
+    return True

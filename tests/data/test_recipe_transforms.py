@@ -63,6 +63,24 @@ def test_a_sweeping_edge_has_its_direction(direction, clock):
     assert ToDirections((40, 40))(events)["p"].tolist() == [direction] * 1600
 
 
+def test_a_crowded_place_at_the_far_edge_keeps_its_direction():
+    """Its sum of x passes 32 bits."""
+    x = np.repeat([4092, 4093, 4094, 4095], 300_000)
+    events = make_events(1000 * (x - 4092), x, 0, 1)
+    assert set(ToDirections((4096, 2))(events)["p"].tolist()) == {0}
+
+
+@given(streams())
+def test_body_and_scene_are_merged_in_order_of_time(events):
+    body = FitToBody(SENSOR, (3, 5))(events).tolist()
+    scene = [
+        (3 + (2 * x + 1) * 4 // (2 * SENSOR[0]), (2 * y + 1) * 5 // (2 * SENSOR[1]), t, p)
+        for x, y, t, p in events.tolist()
+    ]
+    expected = sorted(body + scene, key=lambda event: event[2])
+    assert BodyAndScene(SENSOR, (7, 5))(events).tolist() == expected
+
+
 def test_fitting_undoes_a_shift_and_a_stretch():
     # Columns 10 and 30 have mean 20 and deviation 10, however often each fires: 10 * 28 / 56 = 5.
     events = make_events(range(5), [10, 10, 10, 10, 30], [3, 3, 3, 3, 9], 1)
