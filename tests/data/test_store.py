@@ -184,14 +184,15 @@ def test_a_clip_too_long_for_its_clock_is_refused(folder):
         prepare(folder, time_unit="us")
 
 
-@pytest.mark.parametrize("times", [5, 100_000])
-def test_a_window_of_a_long_clip_has_exactly_its_events(times, tmp_path):
-    """With few times, each runs across many of the events that the search remembers."""
+@pytest.mark.parametrize("tick", [1, 20_000])
+def test_a_window_of_a_long_clip_has_exactly_its_events(tick, tmp_path):
+    """With long ticks, one time runs across many of the events that the search remembers."""
     rng = np.random.default_rng(0)
-    events = trees.blob(0, 0, count=20_000, span_us=times)
+    events = trees.blob(0, 0, count=20_000, span_us=100_000)
+    events["t"] -= events["t"] % tick
     trees.write_npz(tmp_path / "long.npz", events)
     store = prepare(tmp_path)
-    for begin, span in rng.integers([0, 1], times, (50, 2)).tolist():
+    for begin, span in (tick * rng.integers([0, 1], 100_000 // tick, (50, 2))).tolist():
         expected = events[(events["t"] >= begin) & (events["t"] < begin + span)]
         expected["t"] -= begin
         found = store.window(0, span, lambda *_, begin=begin: begin)
