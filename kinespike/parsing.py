@@ -63,15 +63,22 @@ def _description(command: str) -> str:
 
 
 class Parser(LightningArgumentParser):
+    reads_attribute_docs = False  # that parses each class's source, and only help shows them
+
     def __init__(self, *arguments: Any, **options: Any) -> None:
         set_parsing_settings(
-            omegaconf_absolute_to_relative_paths=True, docstring_parse_attribute_docstrings=True
+            omegaconf_absolute_to_relative_paths=True,
+            docstring_parse_attribute_docstrings=self.reads_attribute_docs,
         )
         options |= {"parser_mode": PARSER_MODE, "allow_abbrev": False}
         super().__init__(*arguments, **options)
 
     def error(self, message: str, ex: Exception | None = None) -> NoReturn:
         raise ArgumentError(None, message) from ex
+
+
+class HelpParser(Parser):
+    reads_attribute_docs = True
 
 
 class ParsingCLI(internals.PlainCLI):
@@ -92,7 +99,7 @@ class ParsingCLI(internals.PlainCLI):
             save_config_callback=None,
             trainer_defaults=TRAINER_DEFAULTS,
             seed_everything_default=0,
-            parser_class=Parser,
+            parser_class=HelpParser if _asks_for_help(arguments) else Parser,
             parser_kwargs={
                 "prog": "kinespike",
                 command: {
@@ -114,7 +121,8 @@ class ParsingCLI(internals.PlainCLI):
         return self._plain(self.config)
 
     def _plain(self, config: Any) -> dict[str, Any]:
-        dumped = json.loads(self.parser.dump(config, skip_unset=False, format="json"))
+        text = self.parser.dump(config, "json", skip_unset=False, skip_validation=True)
+        dumped = json.loads(text)
         plain = _with_text(dumped[self.command], config[self.command])
         return {name: value for name, value in plain.items() if name not in ("ckpt_path", "trust")}
 
@@ -173,7 +181,7 @@ class ParsingCLI(internals.PlainCLI):
         """A checkpoint may be all the settings there are, so parse the rest only if need be."""
         wanted = last_value(self.arguments, "ckpt_path")
         root = last_value(self.arguments, "trainer.default_root_dir")
-        asks_for_help = any(word == "-h" or "help" in word for word in self.arguments)
+        asks_for_help = _asks_for_help(self.arguments)
         settings = None
         if wanted in (None, "last", "best") and (
             self.configs or asks_for_help or (root is None and (wanted or self.command == "fit"))
@@ -265,6 +273,10 @@ def data_module(arguments: Sequence[str]) -> EventDataModule:
     except ValueError as error:
         raise InputError(one_line(error)) from error
     return data
+
+
+def _asks_for_help(arguments: list[str]) -> bool:
+    return any(word == "-h" or re.search("help|--print_config=.*comm", word) for word in arguments)
 
 
 def _with_text(dumped: Any, parsed: Any) -> Any:

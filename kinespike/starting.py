@@ -19,7 +19,13 @@ def importing() -> Iterator[None]:
     finally:
         gc.freeze()
         gc.enable()
-        atexit.register(gc.unfreeze)  # or some extensions, such as Triton's, report leaks
+        atexit.register(_thaw_if_needed)
+
+
+def _thaw_if_needed() -> None:
+    """Leaving frozen objects to the system is quicker, but some extensions report them as leaks."""
+    if any(name in sys.modules for name in ("triton", "onnx", "soxr")):
+        gc.unfreeze()
 
 
 def start_numba() -> None:
