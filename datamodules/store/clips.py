@@ -2,8 +2,9 @@
 
 import io
 import os
+from array import array
 from bisect import bisect_left
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, MutableSequence, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -21,6 +22,7 @@ TIME_BYTES = slice(4, 8)  # within an event
 MAX_SPAN_US = 2**31 - 1
 # A window is found among evenly spaced events, whose times are remembered.
 MOST_MARKS, LEAST_MARK_SPACING = 128, 1024
+UNREAD = -1
 SUFFIX = ".events"
 
 
@@ -55,7 +57,7 @@ class Store:
 
     clips: Sequence[StoredClip]
     assumed_sensor: Size | None
-    _marks: dict[int, dict[int, int]] = field(
+    _marks: dict[int, MutableSequence[int]] = field(
         default_factory=dict, init=False, repr=False, compare=False
     )
 
@@ -87,20 +89,21 @@ class Store:
             start: Gives the stretch's start, from the times of the clip's first and last event.
         """
         clip = self.clips[position]
-        count, marks = clip.summary.events, self._marks.setdefault(position, {})
+        count = clip.summary.events
+        rows = [*range(0, count - 1, max(LEAST_MARK_SPACING, count // MOST_MARKS)), count - 1]
+        marks = self._marks.setdefault(position, array("i", [UNREAD]) * len(rows))
         with _opened(clip) as file:
 
-            def time_of(row: int) -> int:
-                if row not in marks:
-                    file.seek(row * STORED_EVENT.itemsize)
-                    marks[row] = int.from_bytes(file.read(TIME_BYTES.stop)[TIME_BYTES], "little")
-                return marks[row]
+            def time_of(mark: int) -> int:
+                if marks[mark] == UNREAD:
+                    file.seek(rows[mark] * STORED_EVENT.itemsize)
+                    marks[mark] = int.from_bytes(file.read(TIME_BYTES.stop)[TIME_BYTES], "little")
+                return marks[mark]
 
-            start_us = start(time_of(0), time_of(count - 1)) if count else 0
-            ends = start_us, start_us + span_us
-            rows = range(0, count, max(LEAST_MARK_SPACING, count // MOST_MARKS))
-            begin, end = (bisect_left(rows, time, key=time_of) * rows.step for time in ends)
-            events = _read(file, max(0, begin - rows.step), min(end, count))
+            start_us = start(time_of(0), time_of(-1)) if count else 0
+            ends, inner = (start_us, start_us + span_us), range(1, len(rows) - 1)
+            before, after = (bisect_left(inner, time, key=time_of) for time in ends)
+            events = _read(file, max(0, rows[before]), rows[min(after + 1, len(rows) - 1)] + 1)
         events = events[slice(*(bisect_left(events["t"], time) for time in ends))]
         events["t"] -= start_us
         return self._recording(position, events, span_us)
