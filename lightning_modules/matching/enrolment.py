@@ -39,7 +39,7 @@ class Enrolment:
         self.rows = torch.cat(list(kept)).float()
         self.centre = torch.zeros(()) if centre is None else centre
         self._names = torch.repeat_interleave(torch.tensor([len(rows) for rows in kept]))
-        self._among = matching.pairs(self.rows, self.rows)
+        self._among = matching.among(self.rows)
         self._votes = matching.votes(self._among, F.one_hot(self._names).float())
 
     @classmethod

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from lightning_modules.matching.warping import warped_products
+from lightning_modules.matching.warping import warped_among, warped_products
 from lightning_modules.nearest import cosines
 
 KERNEL_SHARPNESS = 2.0
@@ -35,6 +35,10 @@ class Matching(ABC):
         """``[queries, examples]``."""
         return queries @ examples.T
 
+    def among(self, examples: Tensor) -> Tensor:
+        """The examples' `pairs` with each other."""
+        return self.pairs(examples, examples)
+
     def operations(self, features: int) -> int:
         """The multiply-adds of one pair."""
         return features
@@ -45,7 +49,7 @@ class Matching(ABC):
 
     @abstractmethod
     def votes(self, among: Tensor, members: Tensor) -> Votes:
-        """From the examples' `pairs` with each other, and ``[E, names]`` of 1 for their own."""
+        """From the examples' products `among` themselves, and ``[E, names]`` of 1 for their own."""
 
     def closeness(self, pairs: Tensor, votes: Votes) -> Tensor:
         """``[..., queries, names]``, highest for the name to give."""
@@ -99,6 +103,11 @@ class WeighedExamples(Matching):
             each.float().unflatten(1, (-1, self.step_features)) for each in (queries, examples)
         )
         return warped_products(first, second, self.cyclic)
+
+    def among(self, examples: Tensor) -> Tensor:
+        if self.step_features is None:
+            return super().among(examples)
+        return warped_among(examples.float().unflatten(1, (-1, self.step_features)), self.cyclic)
 
     def operations(self, features: int) -> int:
         return features * (features // (self.step_features or features))

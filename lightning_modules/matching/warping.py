@@ -8,12 +8,14 @@ from itertools import product
 
 import numpy as np
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 from lightning_modules.constants import constant
 
 KNOTS = 3  # between the two clips' starts and their ends, which stay together
 LEADS = 0.09 * np.arange(-2, 3)  # of one clip over the other at a knot, as shares of a clip
+BLOCK = 32  # clips that are compared with all later ones at once
 MOST_VALUES = 2**24  # of steps' similarities at once
 
 
@@ -28,6 +30,16 @@ def warped_products(queries: Tensor, examples: Tensor, cyclic: bool = False) -> 
 
     most = max(1, MOST_VALUES // (count * steps**2))
     return best(queries) if len(queries) <= most else torch.cat([*map(best, queries.split(most))])
+
+
+def warped_among(clips: Tensor, cyclic: bool = False) -> Tensor:
+    """`warped_products` of the clips with themselves, in half the time: it is symmetric."""
+    rows = [
+        F.pad(warped_products(clips[first : first + BLOCK], clips[first:], cyclic), (first, 0))
+        for first in range(0, len(clips), BLOCK)
+    ]
+    upper = torch.cat(rows).triu()
+    return upper + upper.triu(1).T
 
 
 @constant

@@ -112,3 +112,11 @@ def test_the_threshold_on_paper(examples, spread, rivals):
     best, score, least = answers(Calibration(torch.zeros(2), 0.6), enrolment, at_angles(0))
     assert (best, score) == (0, 1)
     assert least == pytest.approx(1 - 0.8 * (max(spread, rivals / 4) + rivals) / 2, abs=1e-6)
+
+
+@pytest.mark.parametrize("cyclic", [False, True])
+@pytest.mark.parametrize("steps", [1, 5, 12])
+def test_examples_among_themselves_are_their_pairs_both_ways(cyclic, steps):
+    examples = torch.randn(70, steps * 3, generator=torch.Generator().manual_seed(0))
+    matching = WeighedExamples(tolerance=1, step_features=3, cyclic=cyclic)
+    torch.testing.assert_close(matching.among(examples), matching.pairs(examples, examples))
