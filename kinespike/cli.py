@@ -7,7 +7,7 @@ from importlib import import_module
 
 from datamodules.errors import InputError, printable
 from kinespike.commands import OTHER_COMMANDS, TRAINING_COMMANDS
-from kinespike.starting import importing
+from kinespike.starting import import_training
 from kinespike.stopping import Stopped, stopping_on_signals
 
 USAGE = "\n".join(
@@ -49,9 +49,8 @@ def _run(command: str, options: list[str]) -> None:
     if command in ("-h", "--help"):
         print(USAGE)
     elif command in TRAINING_COMMANDS:
-        with importing():
-            training = import_module("kinespike.training")
-        training.train(command, options)
+        import_training()
+        import_module("kinespike.training").train(command, options)
     elif command in OTHER_COMMANDS:
         import_module(f"kinespike.commands.{command}").main(options)
     else:

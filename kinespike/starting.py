@@ -5,6 +5,8 @@ import gc
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from types import SimpleNamespace
+from typing import Any
 
 
 @contextmanager
@@ -28,6 +30,19 @@ def _thaw_if_needed() -> None:
         gc.unfreeze()
 
 
+@contextmanager
+def _standing_in(name: str, stand_in: Any) -> Iterator[None]:
+    """Meanwhile, importing this module gives the stand-in, or fails if that is None."""
+    if name in sys.modules:
+        yield
+        return
+    sys.modules[name] = stand_in
+    try:
+        yield
+    finally:
+        del sys.modules[name]
+
+
 def start_numba() -> None:
     """What the first kernel would do, less importing SciPy to see whether there is a BLAS.
 
@@ -35,14 +50,18 @@ def start_numba() -> None:
     """
     from numba.core.registry import cpu_target
 
-    is_hidden = "scipy.linalg" not in sys.modules
-    if is_hidden:
-        sys.modules["scipy.linalg.cython_blas"] = None  # type: ignore[assignment]
-    try:
+    with _standing_in("scipy.linalg.cython_blas", None):
         cpu_target.target_context.refresh()
-    finally:
-        if is_hidden:
-            del sys.modules["scipy.linalg.cython_blas"]
+
+
+def import_training() -> None:
+    with importing():
+        # It imports most of SciPy only to see that a window for a speech metric is there.
+        with _standing_in("scipy.signal", SimpleNamespace(hamming=None)):
+            import torchmetrics  # noqa: F401
+        import kinespike.training  # noqa: F401
+
+        start_numba()
 
 
 def import_recognition() -> None:

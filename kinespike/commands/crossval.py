@@ -10,6 +10,7 @@ from datamodules.errors import printable, require
 from kinespike.commands.options import CommandParser
 from kinespike.options import last_value, with_config_paths
 from kinespike.runs import RUNS
+from kinespike.starting import import_training
 from kinespike.trials.arguments import fingerprint
 from kinespike.trials.environments import trial_environments
 from kinespike.trials.pool import run_trials
@@ -22,6 +23,8 @@ def main(arguments: Sequence[str]) -> None:
     for name, instead in (("seed_everything", "give --seeds"), ("data.fold", "all folds are run")):
         require(last_value(options, name) is None, f"leave out --{name}: {instead}")
     from kinespike.comparing import compare  # these import Lightning, which --help does not need
+
+    import_training()
     from kinespike.parsing import data_module
 
     options.append(f"--data.folds={given.folds}")

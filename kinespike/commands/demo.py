@@ -8,6 +8,7 @@ from rich.table import Table
 
 from kinespike.commands.options import CommandParser
 from kinespike.runs import new_folder
+from kinespike.starting import import_training
 
 DEMOS = {"demo_few_shot": "Few-shot gestures", "demo_identity": "GaitSpike"}
 ROWS = {
@@ -26,6 +27,7 @@ def main(arguments: Sequence[str]) -> None:
         help="the folder for both runs; by default a new one under runs/",
     )
     given, passed_on = parser.parse_known_args(arguments)
+    import_training()
     from kinespike.cluster import is_first_rank
     from kinespike.training import train
 

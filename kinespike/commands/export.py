@@ -12,6 +12,7 @@ from kinespike.commands.options import CommandParser
 from kinespike.export import seal
 from kinespike.report.parts import Table
 from kinespike.report.tables import print_table
+from kinespike.starting import import_training
 from lightning_modules.headline import accuracies
 
 LOIHI_BITS = 8
@@ -93,6 +94,8 @@ def _write_graph(path: Path, out: Path, bits: int | None, trust: list[str]) -> N
 
 def _compare_accuracy(path: Path, bits: int, options: list[str]) -> None:
     from kinespike.cluster import is_first_rank
+
+    import_training()
     from kinespike.training import train
 
     with tempfile.TemporaryDirectory() as folder:

@@ -13,19 +13,19 @@ from importlib import import_module
 from datamodules.errors import InputError
 from datamodules.workers import end_with
 from kinespike import cli
-from kinespike.starting import importing, start_numba
+from kinespike.starting import import_training, importing
 from kinespike.trials.arguments import fingerprint
 
 # PyTorch imports its compiler with the first optimiser.
-SLOW_IMPORTS = "kinespike.training", "kinespike.report.run", "torch._dynamo"
+SLOW_IMPORTS = "kinespike.report.run", "torch._dynamo"
 
 
 def get_ready() -> None:
     # Nothing is logged yet. Whatever fails here fails again in the trial, which says so.
     with suppress(Exception), importing():
+        import_training()
         for module in SLOW_IMPORTS:
             import_module(module)
-        start_numba()
 
 
 def wait_for_trial() -> list[str]:

@@ -10,6 +10,7 @@ from datamodules.errors import require
 from datamodules.events.sources import digest
 from kinespike.configs import find_config, read_yaml
 from kinespike.options import CONFIG, with_config_paths
+from kinespike.starting import import_training
 
 UNREADABLE = ""
 
@@ -68,7 +69,8 @@ def settings_of(arguments: Sequence[str]) -> list[str]:
 
 def fingerprint(arguments: Sequence[str]) -> str:
     """A digest of a trial's settings and of its data's content, the same on every machine."""
-    from kinespike.parsing import data_module  # imports Lightning, which --help does not need
+    import_training()  # only now, since --help does not need Lightning
+    from kinespike.parsing import data_module
 
     return digest([*settings_of(arguments), data_module(arguments).fingerprint])
 

@@ -29,3 +29,12 @@ def test_enroll_and_recognize(few_shot_run):
     *_, answer, modules = output.splitlines()
     assert answer.split()[:2] == ["examples/c1/0.npz", "c1"]
     assert not UNNEEDED.intersection(json.loads(modules))
+
+
+def test_training_starts_without_scipys_signals_and_leaves_them_whole():
+    program = (
+        "import sys; from kinespike.starting import import_training; import_training();"
+        "assert 'scipy.signal' not in sys.modules; import scipy;"
+        "assert scipy.signal.convolve([1, 2], [1, 1]).tolist() == [1, 3, 2]"
+    )
+    assert finish(start([sys.executable, "-c", program])) == ""
