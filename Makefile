@@ -6,9 +6,7 @@ BIN := .venv/bin
 demo: .venv/.installed
 	$(BIN)/python train.py demo
 
-# Many tests start the program anew, which is quicker from bytecode.
 test: .venv/.installed-dev lint
-	$(BIN)/python -m compileall -q datamodules kinespike lightning_modules
 	$(BIN)/python -m pytest -n 2 --dist loadgroup
 
 lint: .venv/.installed-dev

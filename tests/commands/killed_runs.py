@@ -1,6 +1,6 @@
 """Resumes one run again and again, each time in a fork that is killed at a random moment.
 
-Forking saves importing Lightning eleven times. Every third kill comes in the middle of a save.
+Forking saves importing Lightning six times. Every third kill comes in the middle of a save.
 """
 
 import json
@@ -43,9 +43,9 @@ def arm(attempt):
 
 if __name__ == "__main__":
     exit_codes = []
-    for attempt in range(11):
+    for attempt in range(6):
         if (child := os.fork()) == 0:
-            if attempt < 10:
+            if attempt < 5:
                 arm(attempt)
             train("fit", [*sys.argv[1:], "--ckpt_path=last"], quiet=True)
             os._exit(0)

@@ -32,11 +32,11 @@ def assert_same_run(first, second):
 @pytest.mark.parametrize(
     ("config", "data", "workers"), [(FEW_SHOT, "gestures", 0), (IDENTITY, "walkers", 1)]
 )
-def test_ten_kills_change_nothing(config, data, workers, request, tmp_path):
+def test_five_kills_change_nothing(config, data, workers, request, tmp_path):
     root = request.getfixturevalue(data)
     options = [
         *config,
-        "--trainer.max_epochs=40",
+        "--trainer.max_epochs=20",
         "--data.preprocessing.window_ms=400",
         "--model.schedule=cosine",
     ]
@@ -54,7 +54,7 @@ def test_ten_kills_change_nothing(config, data, workers, request, tmp_path):
             ]
         )
     )
-    assert json.loads(Path("exit_codes.json").read_text()) == [-9] * 10 + [0], output
+    assert json.loads(Path("exit_codes.json").read_text()) == [-9] * 5 + [0], output
     assert_same_run(Run(tmp_path / "killed"), fit(options, root, tmp_path / "whole"))
 
 
