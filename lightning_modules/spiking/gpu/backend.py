@@ -245,6 +245,7 @@ def _constants(
         "LEARNS_DECAY": neuron.learns_decay,
         "DEPTH": max(MIN_DOT_SIDE, next_power_of_2(16 * in_channels)),
         "PRECISION": _precision(),
+        "STAGES": 3,
     }
 
 

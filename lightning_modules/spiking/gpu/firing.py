@@ -28,18 +28,15 @@ SLOTS = tl.constexpr(64)
 
 
 @triton.jit
-def _charge(
-    membrane, sensitivity, current, decay, THRESHOLD: tl.constexpr, SUBTRACTS: tl.constexpr
-):
-    """The next membrane, and its derivative by the decay."""
-    fired = membrane > THRESHOLD
+def _leak(membrane, sensitivity, fires, decay, THRESHOLD: tl.constexpr, SUBTRACTS: tl.constexpr):
+    """What is left of the membrane in the next step, and its derivative by the decay."""
     if SUBTRACTS:
-        reset = tl.where(fired, THRESHOLD, 0.0)
+        left = decay * membrane - tl.where(fires, THRESHOLD, 0.0)
     else:
-        reset = 0.0
-        membrane = tl.where(fired, 0.0, membrane)
-        sensitivity = tl.where(fired, 0.0, sensitivity)
-    return decay * membrane + current - reset, membrane + decay * sensitivity
+        membrane = tl.where(fires, 0.0, membrane)
+        sensitivity = tl.where(fires, 0.0, sensitivity)
+        left = decay * membrane
+    return left, membrane + decay * sensitivity
 
 
 @triton.jit
@@ -48,30 +45,38 @@ def _emit(excess, ANALOG: tl.constexpr):
 
 
 @triton.jit
+def _inverse(positive):
+    """In two instructions, where a division takes eight."""
+    root = tl.rsqrt(positive)
+    return root * root
+
+
+@triton.jit
 def _slope(excess, ANALOG: tl.constexpr, SIGMOID: tl.constexpr):
     if ANALOG:
         slope = (excess > 0).to(tl.float32)
     elif SIGMOID:
         tail = tl.exp(-tl.abs(excess) * SIGMOID_SLOPE)
-        slope = tail * SIGMOID_SLOPE / ((1 + tail) * (1 + tail))
+        slope = tail * SIGMOID_SLOPE * _inverse((1 + tail) * (1 + tail))
     else:
-        slope = 1 / (1 + excess * excess * PI_SQUARED)
+        slope = _inverse(1 + excess * excess * PI_SQUARED)
     return slope
 
 
 @triton.jit
-def _first_largest(a, b, c, d):
-    best = tl.maximum(tl.maximum(a, b), tl.maximum(c, d))
-    return tl.where(a == best, 0, tl.where(b == best, 1, tl.where(c == best, 2, 3)))
+def _largest(values):
+    """The largest of a pool's four, and whether each position has it."""
+    best = tl.maximum(tl.maximum(values[0], values[1]), tl.maximum(values[2], values[3]))
+    return best, (values[0] == best, values[1] == best, values[2] == best, values[3] == best)
 
 
 @triton.jit
-def _pick(winner, values):
-    return tl.where(
-        winner == 0,
-        values[0],
-        tl.where(winner == 1, values[1], tl.where(winner == 2, values[2], values[3])),
-    )
+def _first(leads, values):
+    """The value at the first position that leads or, if none does, at the first of all."""
+    value = values[0]
+    for q in tl.static_range(3, -1, -1):
+        value = tl.where(leads[q], values[q], value)
+    return value
 
 
 @triton.jit
@@ -91,7 +96,7 @@ def forward(
     H: tl.constexpr, W: tl.constexpr, C: tl.constexpr, C_IN: tl.constexpr, POOL: tl.constexpr,
     THRESHOLD: tl.constexpr, SUBTRACTS: tl.constexpr, ANALOG: tl.constexpr, SIGMOID: tl.constexpr,
     LEARNS_DECAY: tl.constexpr, PIXELS: tl.constexpr, CHANNELS: tl.constexpr, DEPTH: tl.constexpr,
-    PRECISION: tl.constexpr, TRACED: tl.constexpr,
+    PRECISION: tl.constexpr, STAGES: tl.constexpr, TRACED: tl.constexpr,
 ):  # fmt: skip
     SIDE: tl.constexpr = 1 if POOL == 0 else 2
     NEURONS: tl.constexpr = 4 if POOL == AFTER else 1
@@ -117,10 +122,10 @@ def forward(
         at = offsets(clip * steps, SIDE * y, SIDE * x, channels, H, W, C)
 
     zero = tl.zeros((PIXELS, CHANNELS), tl.float32)
-    membranes = (zero,) * NEURONS
+    lefts = (zero,) * NEURONS
     derivatives = (zero,) * NEURONS
     spikes = tl.zeros((PIXELS, CHANNELS), tl.int32)
-    for step in tl.range(steps, num_stages=3):
+    for step in tl.range(steps, num_stages=STAGES):
         time = tl.cast(step, tl.int64)
         if C_IN > 0:
             patch = tl.load(source + time * (H * W * C_IN) + at, inside, 0.0)
@@ -134,35 +139,39 @@ def forward(
                 )
             currents += (current.to(tl.float32) * factor + bias,)
 
-        winner = tl.zeros((PIXELS, CHANNELS), tl.int32)
         if POOL == BEFORE:
-            winner = _first_largest(currents[0], currents[1], currents[2], currents[3])
-            currents = (_pick(winner, currents),)
+            largest, leads = _largest(currents)
+            currents = (largest,)
 
         fired = tl.zeros((PIXELS, CHANNELS), tl.int32)
-        next_membranes, next_derivatives, ranks = (), (), ()
+        membranes, fires, next_lefts, next_derivatives = (), (), (), ()
         for q in tl.static_range(NEURONS):
-            membrane, derivative = _charge(
-                membranes[q], derivatives[q], currents[q], keep, THRESHOLD, SUBTRACTS
+            membranes += (lefts[q] + currents[q],)
+            fires += (membranes[q] > THRESHOLD,)
+            left, derivative = _leak(
+                membranes[q], derivatives[q], fires[q], keep, THRESHOLD, SUBTRACTS
             )
-            next_membranes += (membrane,)
+            next_lefts += (left,)
             next_derivatives += (derivative,)
-            ranks += (_emit(membrane - THRESHOLD, ANALOG),)
-            fired += (membrane > THRESHOLD).to(tl.int32) << q
-            spikes += (membrane > THRESHOLD).to(tl.int32)
-        membranes, derivatives = next_membranes, next_derivatives
+            fired = tl.where(fires[q], fired + (1 << q), fired)
+            spikes = tl.where(fires[q], spikes + 1, spikes)
 
         if POOL == AFTER:
-            winner = _first_largest(ranks[0], ranks[1], ranks[2], ranks[3])
-            excess, sensitivity = _pick(winner, membranes) - THRESHOLD, _pick(winner, derivatives)
+            leads = fires
+            if ANALOG:
+                _, tops = _largest(membranes)
+                leads = [tops[q] & fires[q] for q in (0, 1, 2, 3)]
+            excess, sensitivity = _first(leads, membranes) - THRESHOLD, _first(leads, derivatives)
         else:
             excess, sensitivity = membranes[0] - THRESHOLD, derivatives[0]
+        won = 16 if POOL == 0 else _first(leads, (16, 32, 64, 128))
+        lefts, derivatives = next_lefts, next_derivatives
 
         here = time * (ROWS * COLUMNS * C) + out
         tl.store(output + here, _emit(excess, ANALOG), valid)
         if TRACED:
             tl.store(excesses + here, excess, valid)
-            tl.store(flags + here, (fired + (16 << winner)).to(tl.uint8), valid)
+            tl.store(flags + here, (fired + won).to(tl.uint8), valid)
             if LEARNS_DECAY:
                 tl.store(sensitivities + here, sensitivity, valid)
     tl.store(spike_counts + offsets(clip, y, x, channels, ROWS, COLUMNS, C), spikes, valid)
@@ -176,7 +185,7 @@ def backward(
     H: tl.constexpr, W: tl.constexpr, C: tl.constexpr, C_IN: tl.constexpr, POOL: tl.constexpr,
     THRESHOLD: tl.constexpr, SUBTRACTS: tl.constexpr, ANALOG: tl.constexpr, SIGMOID: tl.constexpr,
     LEARNS_DECAY: tl.constexpr, PIXELS: tl.constexpr, CHANNELS: tl.constexpr, DEPTH: tl.constexpr,
-    PRECISION: tl.constexpr, WANTS_FACTOR: tl.constexpr,
+    PRECISION: tl.constexpr, STAGES: tl.constexpr, WANTS_FACTOR: tl.constexpr,
 ):  # fmt: skip
     """Fills the currents' gradient or the filters', and ``sums`` for factor, bias and decay."""
     SIDE: tl.constexpr = 1 if POOL == 0 else 2
@@ -200,7 +209,7 @@ def backward(
     zero = tl.zeros((PIXELS, CHANNELS), tl.float32)
     carries = (zero,) * NEURONS
     by_factor, by_bias, by_decay = zero, zero, zero
-    for step in tl.range(steps, num_stages=3):
+    for step in tl.range(steps, num_stages=STAGES):
         time = tl.cast(steps - 1 - step, tl.int64)
         here = time * (ROWS * COLUMNS * C) + out
         bits = tl.load(flags + here, valid, 0).to(tl.int32)
