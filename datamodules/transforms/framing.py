@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from numba import njit
 
-from datamodules.events.recording import Array, Size, as_records
+from datamodules.events.recording import EVENT, Array, Size, as_records
 from datamodules.transforms.timeline import checked
 
 BODY_DEVIATIONS = 2.8  # from the middle of the frame to its edge
@@ -58,10 +58,9 @@ class BodyAndScene:
             (half + (np.arange(across) + 0.5) * (width - half) / across).astype(np.int16),
             ((np.arange(down) + 0.5) * height / down).astype(np.int16),
         )
-        places = _side_by_side(events["t"], events["x"], events["y"], body, scene)
-        both = as_records(events).take(places[0]).view(events.dtype)
-        both["x"], both["y"] = places[1:]
-        return np.asarray(both)
+        both = np.empty(2 * len(events), EVENT)
+        fields = (each[name] for each in (events, both) for name in "txyp")
+        return both[: _side_by_side(body, scene, *fields)]
 
 
 def _body_places(events: Array, sensor_size: Sequence[int], frame_size: Size) -> list[Array]:
@@ -82,24 +81,24 @@ def _active_pixels(x: Array, y: Array, width: int, height: int) -> Array:
 
 
 @njit(cache=True)
-def _side_by_side(t: Array, x: Array, y: Array, body: Arrays, scene: Arrays) -> Arrays:
-    """The position, the column and the row of each event under both pairs of tables.
+def _side_by_side(body: Arrays, scene: Arrays, *fields: Array) -> int:
+    """Write each event under both pairs of tables, and say how many that makes.
 
     They keep their order of time, with the body's first among those of one time.
     """
-    sources, places = np.empty(2 * len(t), np.intp), np.empty((2, 2 * len(t)), np.int16)
+    t, x, y, p, times, columns, rows, polarities = fields
     first, count = 0, np.uint64(0)
     for i in range(len(t)):
         column, row = body[0][np.uint32(x[i])], body[1][np.uint32(y[i])]
-        sources[count], places[0, count], places[1, count] = i, column, row
+        times[count], columns[count], rows[count], polarities[count] = t[i], column, row, p[i]
         count += np.uint64((column != OUTSIDE) & (row != OUTSIDE))
         if i + 1 == len(t) or t[i + 1] != t[i]:
             while first <= i:
                 at = np.uint64(first)
-                column, row = scene[0][np.uint32(x[at])], scene[1][np.uint32(y[at])]
-                sources[count], places[0, count], places[1, count] = at, column, row
+                columns[count], rows[count] = scene[0][np.uint32(x[at])], scene[1][np.uint32(y[at])]
+                times[count], polarities[count] = t[at], p[at]
                 first, count = first + 1, count + np.uint64(1)
-    return sources[:count], places[0, :count], places[1, :count]
+    return int(np.int64(count))
 
 
 @dataclass(frozen=True)

@@ -16,9 +16,11 @@ from datamodules.events.recording import Array, in_time_order
 def checked(events: Array, sensor_size: Sequence[int]) -> Array:
     """The events in order of time. Compiled code checks no bounds, so this does."""
     width, height = sensor_size[:2]
-    on_sensor = _are_below(events["x"], width) and _are_below(events["y"], height)
-    require(on_sensor, f"some events are off the {width}x{height} sensor")
-    return ordered(events)
+    if not _rise_on_sensor(events["t"], events["x"], events["y"], width, height):
+        events = in_time_order(events)
+        on_sensor = _rise_on_sensor(events["t"], events["x"], events["y"], width, height)
+        require(on_sensor, f"some events are off the {width}x{height} sensor")
+    return events
 
 
 def ordered(events: Array) -> Array:
@@ -53,17 +55,18 @@ def positions_of(t: Array, times: Array) -> Array:
 
 
 @njit(cache=True)
-def _are_below(values: Array, limit: int) -> bool:
-    """And not negative."""
-    for i in range(len(values)):  # noqa: SIM110 - Numba has no generator expressions
-        if not 0 <= values[i] < limit:
+def _rise_on_sensor(t: Array, x: Array, y: Array, width: int, height: int) -> bool:
+    before = t[0] if len(t) else 0
+    for i in range(len(t)):
+        if t[i] < before or not (0 <= x[i] < width and 0 <= y[i] < height):
             return False
+        before = t[i]
     return True
 
 
 @njit(cache=True)
 def _rise(t: Array) -> bool:
-    for i in range(len(t) - 1):  # noqa: SIM110
+    for i in range(len(t) - 1):  # noqa: SIM110 - Numba has no generator expressions
         if t[i + 1] < t[i]:
             return False
     return True
