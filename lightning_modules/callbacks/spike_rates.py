@@ -9,9 +9,11 @@ from lightning import Callback, LightningModule, Trainer
 from torch import Tensor
 
 from datamodules.batches import Clips
+from lightning_modules.encoder import Encoder
+from lightning_modules.networks.stacks import Stack
 from lightning_modules.scoring.collecting import ClipCollector, Rows
 from lightning_modules.spiking import SpikeCounter
-from lightning_modules.spiking.inventory import has_neurons
+from lightning_modules.spiking.inventory import has_neurons, is_plain_stack, named_layers
 from lightning_modules.spiking.probe import Call, Probe
 from lightning_modules.spiking.rates import Spikes
 from lightning_modules.task import Task
@@ -37,15 +39,23 @@ class SpikeRates(Callback):
         self._training = _MeanRates()
         self._collector = ClipCollector()
 
+    def on_train_start(self, trainer: Trainer, module: Any) -> None:
+        self._stacked = _stacked_blocks(module.encoder)
+
     def on_train_epoch_start(self, trainer: Trainer, module: LightningModule) -> None:
         self._training = _MeanRates()
 
     def on_train_batch_start(self, trainer: Trainer, module: Any, *_: Any) -> None:
-        self._counter = SpikeCounter(module.encoder)
+        if not self._stacked:
+            self._counter = SpikeCounter(module.encoder)
 
     def on_train_batch_end(self, *_: Any) -> None:
-        self._counter.close()
-        self._training.add(self._counter.spikes)
+        if blocks := self._stacked.items():
+            spikes = {name: Spikes(block.spike_counts, block.updates) for name, block in blocks}
+        else:
+            self._counter.close()
+            spikes = self._counter.spikes
+        self._training.add(spikes)
 
     def on_train_epoch_end(self, trainer: Trainer, module: Any) -> None:
         means = self._training.means()
@@ -93,6 +103,13 @@ class SpikeRates(Callback):
                     f"{key}_saturated_channels": (rates > self.saturated_rate).sum().item(),
                 }
             )
+
+
+def _stacked_blocks(encoder: Encoder) -> dict[str, Any]:
+    """All layers of neurons, if each runs once in a call. Hooks would keep them from a graph."""
+    if type(encoder.network).forward is not Stack.forward or not is_plain_stack(encoder):
+        return {}
+    return {name: layer for name, layer in named_layers(encoder).items() if has_neurons(layer)}
 
 
 class _MeanRates:

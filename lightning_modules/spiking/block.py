@@ -25,11 +25,13 @@ class SpikingBlock(nn.Module):
 
     Attributes:
         spike_counts: The latest call's spikes before any pool, ``[B, C]``.
+        updates: The neuron updates behind each of those counts.
     """
 
     resting_decay: Tensor
     resting_gain: Tensor
     spike_counts: Tensor
+    updates: int
 
     def __init__(self, neuron: Neuron | NeuronName = "lif", backend: Backend = "auto") -> None:
         super().__init__()
@@ -51,6 +53,7 @@ class SpikingBlock(nn.Module):
 
     def _run(self, channels_last: Tensor, layer: Layer) -> Tensor:
         output, self.spike_counts = backends.run(channels_last, layer, self.backend)
+        self.updates = output.shape[1:-1].numel() * (4 if layer.pool is Pool.AFTER_NEURON else 1)
         return output
 
     def _fire(self, currents: Tensor) -> Tensor:

@@ -4,9 +4,8 @@ from typing import NamedTuple
 
 from torch import Tensor
 
-from lightning_modules.spiking.block import SpikingBlock, SpikingConv
+from lightning_modules.spiking.block import SpikingBlock
 from lightning_modules.spiking.inventory import has_neurons
-from lightning_modules.spiking.neurons import Pool
 from lightning_modules.spiking.probe import Call, Probe
 
 
@@ -22,14 +21,14 @@ class Spikes(NamedTuple):
 def count_spikes(call: Call) -> Spikes:
     """The spikes of a layer of neurons, before any pool."""
     layer, (clips, steps, channels, *_) = call.layer, call.outputs.shape
-    updates = steps * call.outputs.shape[3:].numel()
     if not isinstance(layer, SpikingBlock):
+        updates = steps * call.outputs.shape[3:].numel()
         return Spikes((call.outputs != 0).sum((1, *range(3, call.outputs.dim()))), updates)
     counts = layer.spike_counts  # from the kernels, at no cost
+    updates = layer.updates * len(counts) // clips
     if len(counts) != clips:
         counts = counts.reshape(clips, -1, channels).sum(1)
-    pooled = isinstance(layer, SpikingConv) and layer.pool is Pool.AFTER_NEURON
-    return Spikes(counts, updates * (4 if pooled else 1))
+    return Spikes(counts, updates)
 
 
 class SpikeCounter(Probe):
