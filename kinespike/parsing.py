@@ -30,6 +30,7 @@ from kinespike.settings.trust import Trust, find_modules_here
 from lightning_modules import classification, few_shot, networks  # noqa: F401 - for --help
 from lightning_modules.callbacks.ablation import InputAblation
 from lightning_modules.callbacks.energy import LoihiEnergy
+from lightning_modules.callbacks.graphs import CudaGraphs
 from lightning_modules.callbacks.health import Health
 from lightning_modules.callbacks.spike_rates import SpikeRates
 from lightning_modules.task import Task
@@ -39,6 +40,7 @@ CALLBACKS = {
     "energy": LoihiEnergy,
     "ablation": InputAblation,
     "health": Health,
+    "cuda_graphs": CudaGraphs,
 }
 TRAINER_DEFAULTS = {
     "devices": 1,

@@ -15,6 +15,7 @@ from torch import Tensor, nn
 from kinespike.speed.papers import gait_encoder, gesture_encoder
 from kinespike.speed.peers import JellyNetwork, SnnTorchNetwork
 from lightning_modules.encoder import Encoding
+from lightning_modules.spiking.gpu.replay import Replay
 from lightning_modules.spiking.neurons import NeuronName
 
 OURS = "kinespike"
@@ -86,6 +87,9 @@ def contenders(case: Case, device: str, compiled: bool = False) -> Iterator[Cont
         precisions["bf16"] = True
     for precision, bf16 in precisions.items():
         yield Contender(f"{OURS} {precision}", fresh, frames, case.clips, bf16)
+        if device == "cuda":
+            make = partial(_replayed, fresh)
+            yield Contender(f"{OURS} {precision}, CUDA graphs", make, frames, case.clips, bf16)
 
     def peer(kind: Any, layout: torch.memory_format, *options: Any) -> Any:
         return kind(fresh(), *options).to(memory_format=layout)
@@ -107,6 +111,12 @@ def contenders(case: Case, device: str, compiled: bool = False) -> Iterator[Cont
                 yield Contender(
                     f"{name}, compiled", partial(_compiled, make), inputs, case.clips, bf16
                 )
+
+
+def _replayed(make: Callable[[], Any]) -> Any:
+    encoder = make()
+    encoder.network.replay = Replay(encoder.network.blocks)
+    return encoder
 
 
 def _compiled(make: Callable[[], Any]) -> Any:

@@ -30,9 +30,15 @@ def resident_bytes() -> int:
 def peak_bytes(work: Callable[[], object], device: str) -> int:
     """What one call adds at its peak: allocated on a GPU, resident on a CPU."""
     if device == "cuda":
+        torch.cuda.empty_cache()  # of earlier graphs
         torch.cuda.reset_peak_memory_stats()
         work()
-        return torch.cuda.max_memory_allocated()
+        idle_in_graphs = sum(
+            segment["total_size"] - segment["allocated_size"]
+            for segment in torch.cuda.memory_snapshot()
+            if any(segment["segment_pool_id"])
+        )
+        return int(torch.cuda.max_memory_allocated() + idle_in_graphs)
     # Memory that was freed earlier would be reused unseen.
     memory.pool.release()
     ctypes.CDLL("libc.so.6").malloc_trim(0)

@@ -1,5 +1,6 @@
 """The papers' networks: spiking blocks, one after another, each of which halves the picture."""
 
+from collections.abc import Callable
 from itertools import pairwise
 from typing import Literal
 
@@ -17,13 +18,14 @@ INITIAL_GAIN = 2.0
 
 class Stack(nn.Module):
     takes_any_dtype = True  # the first block converts the frames as it reorders them
+    replay: Callable[[Tensor], Tensor] | None = None  # stands in for the blocks: see `CudaGraphs`
 
     def __init__(self, blocks: list[SpikingConv]) -> None:
         super().__init__()
         self.blocks = nn.Sequential(*blocks)
 
     def forward(self, frames: Tensor) -> Tensor:
-        return self.blocks(frames)
+        return (self.replay or self.blocks)(frames)
 
 
 @remembers_arguments
