@@ -16,7 +16,8 @@ from kinespike.runs.recorder import Recorder
 from kinespike.training import train
 from lightning_modules.callbacks.spike_rates import SpikeRates
 
-EPOCHS = 3  # the first warms up
+EPOCHS = 4  # the first warms up
+BARE_STEPS = 10
 DEMOS = [["--config=demo_identity"], ["--config=demo_few_shot"]]
 HEADER = [
     "",
@@ -47,25 +48,27 @@ class Stopwatch:
 
         return timed_hook
 
-    def mark(self, *_: Any) -> None:
+    def mark(self, trainer: Any, module: Any) -> None:
         self.marks.append((time.perf_counter(), self.rates_seconds))
+        if trainer.current_epoch == EPOCHS:
+            self.conclude(trainer, module)
 
     def keep_batch(self, trainer: Any, module: Any, batch: Any, number: int) -> None:
         if number == 0:  # the last may be short
             self.batch = batch
 
     def conclude(self, trainer: Any, module: Any) -> None:
-        self.mark()
-
-        def bare_step() -> None:
-            trainer.optimizers[0].zero_grad()
-            with trainer.precision_plugin.train_step_context():
-                loss = module.training_step(self.batch)
-            loss.backward()
-            trainer.optimizers[0].step()
+        def bare_steps() -> None:
+            """In a row, so that a GPU need not wait for the host."""
+            for _ in range(BARE_STEPS):
+                trainer.optimizers[0].zero_grad()
+                with trainer.precision_plugin.train_step_context():
+                    loss = module.training_step(self.batch)
+                loss.backward()
+                trainer.optimizers[0].step()
 
         steps = trainer.num_training_batches
-        bare = median_seconds(bare_step, 9) * steps
+        bare = median_seconds(bare_steps, 3) / BARE_STEPS * steps
         epoch, rates = (
             (last - first) / (len(self.marks) - 2)
             for first, last in zip(self.marks[1], self.marks[-1], strict=True)
@@ -85,13 +88,10 @@ def measure(options: list[str]) -> list[object]:
         tempfile.TemporaryDirectory() as folder,
         patch.multiple(SpikeRates, **timed_hooks),
         patch.multiple(
-            Recorder,
-            on_train_epoch_start=watch.mark,
-            on_train_batch_start=watch.keep_batch,
-            on_train_end=watch.conclude,
+            Recorder, on_train_epoch_start=watch.mark, on_train_batch_start=watch.keep_batch
         ),
     ):
-        brief = [f"--trainer.max_epochs={EPOCHS}", "--trainer.enable_progress_bar=false"]
+        brief = [f"--trainer.max_epochs={EPOCHS + 1}", "--trainer.enable_progress_bar=false"]
         try:
             train("fit", [*options, *brief, f"--trainer.default_root_dir={folder}"])
         except Measured as measured:

@@ -11,7 +11,8 @@ import contextlib
 import io
 import os
 import statistics
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -112,18 +113,26 @@ def main() -> None:
     with FileLock("locks/data"):
         link_data(source)
 
-    is_complete = True
-    for seed in SEEDS:
-        for experiment in experiments(seed):
-            for method in methods(experiment.data):
-                name = f"{experiment.data}-{FOLDERS[method]}-{experiment.name}"
-                try:
-                    with FileLock(f"locks/{name}", timeout=0):
-                        run_all(experiment, method, seed)
-                except Timeout:
-                    is_complete = False
-    if is_complete:
+    jobs = {
+        f"{each.data}-{FOLDERS[method]}-{each.name}": partial(run_all, each, method, seed)
+        for seed in SEEDS
+        for each in experiments(seed)
+        for method in methods(each.data)
+    }
+    if share_out(jobs, Path("locks")):
         write_tables()
+
+
+def share_out(jobs: Mapping[str, Callable[[], None]], locks: Path) -> bool:
+    """Do the jobs that no other process is at, and say whether that was all of them."""
+    is_complete = True
+    for name, job in jobs.items():
+        try:
+            with FileLock(locks / name, timeout=0):
+                job()
+        except Timeout:
+            is_complete = False
+    return is_complete
 
 
 def runs_of(data: str, method: str) -> list[Run]:
