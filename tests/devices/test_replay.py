@@ -168,7 +168,7 @@ def test_a_fit_with_graphs_goes_as_one_without(walkers, tmp_path):
         Graphs, "run_backward", autospec=True, side_effect=Graphs.run_backward
     ) as spy:
         with_graphs = fit(IDENTITY, walkers, tmp_path / "a", *options, "--cuda_graphs.enabled=true")
-        without = fit(IDENTITY, walkers, tmp_path / "b", *options)
+        without = fit(IDENTITY, walkers, tmp_path / "b", *options, "--cuda_graphs.enabled=false")
     assert spy.call_count == 2
     found, expected = (
         read_checkpoint(run.last)["callbacks"]["Recorder"]["history"][0]
