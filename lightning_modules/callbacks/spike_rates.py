@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import torch
 from lightning import Callback, LightningModule, Trainer
-from torch import Tensor
+from torch import Tensor, nn
 
 from datamodules.batches import Clips
 from lightning_modules.encoder import Encoder
@@ -105,9 +105,10 @@ class SpikeRates(Callback):
             )
 
 
-def _stacked_blocks(encoder: Encoder) -> dict[str, Any]:
+def _stacked_blocks(encoder: nn.Module) -> dict[str, Any]:
     """All layers of neurons, if each runs once in a call. Hooks would keep them from a graph."""
-    if type(encoder.network).forward is not Stack.forward or not is_plain_stack(encoder):
+    is_ours = isinstance(encoder, Encoder) and type(encoder.network).forward is Stack.forward
+    if not (is_ours and is_plain_stack(encoder)):
         return {}
     return {name: layer for name, layer in named_layers(encoder).items() if has_neurons(layer)}
 
