@@ -38,7 +38,8 @@ class RateCrossEntropy(_CrossEntropy):
     """With the firing rates as logits, so that it is the same for any number of steps."""
 
     def forward(self, outputs: ClipOutputs) -> Tensor:
-        return self.of(RATE_LOGITS * outputs.evidence.mean(1), outputs.labels)
+        logit_per_spike = RATE_LOGITS / outputs.evidence.size(1)
+        return self.of(logit_per_spike * outputs.evidence.sum(1), outputs.labels)
 
 
 class StepCrossEntropy(_CrossEntropy):

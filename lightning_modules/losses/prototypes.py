@@ -12,10 +12,9 @@ def prototype_logits(embeddings: Tensor, n_shot: int) -> tuple[Tensor, Tensor]:
 
     ``embeddings`` is ``[n_way, n_shot + n_query, ...]``.
     """
-    embeddings = embeddings.flatten(2)
-    prototypes, queries = embeddings[:, :n_shot].mean(1), embeddings[:, n_shot:]
+    support, queries = embeddings.flatten(2).split([n_shot, embeddings.size(1) - n_shot], 1)
     targets = episode_labels(len(embeddings), queries.size(1), embeddings.device)
-    return -distances(queries.flatten(0, 1), prototypes), targets
+    return -distances(queries.flatten(0, 1), support.mean(1)), targets
 
 
 @constant
