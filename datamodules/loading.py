@@ -3,6 +3,7 @@
 import os
 import pickle
 import shutil
+import sys
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
@@ -19,6 +20,8 @@ from datamodules.sampling import Batches, BatchKeys
 from datamodules.workers import end_with
 
 MAX_WORKERS = 8
+# Under Python's default, each worker takes seconds to import PyTorch, and runs the user's script.
+START_METHOD = "fork" if sys.platform == "linux" else None
 SHARED_MEMORY = "/dev/shm"
 HOST = torch.device("cpu")
 STREAMS = "frames", "fast", "slow"  # a batch's fields that hold frames
@@ -52,6 +55,7 @@ def make_loader(
         batch_size=None,
         sampler=keys,
         num_workers=workers,
+        multiprocessing_context=START_METHOD if workers else None,
         collate_fn=partial(_for_sending, destination, is_binary, workers * devices),
         pin_memory=on_gpu and not is_kept,
         persistent_workers=workers > 0,

@@ -90,7 +90,6 @@ def test_batches_avoid_shared_memory_that_is_too_small(free, shared, walkers, mo
     monkeypatch.setattr(shutil, "disk_usage", lambda _: SimpleNamespace(free=free))
     options = {"root": str(walkers), "time_bins": 600}  # a batch of 37 MB
     loader = FolderIdentity(**options, num_workers=1).test_dataloader()
-    loader.multiprocessing_context = "fork"  # so that the worker sees the pretended free space
     sent, direct = next(iter(loader)), next(iter(FolderIdentity(**options).test_dataloader()))
     assert sent.frames.is_shared() == shared
     assert torch.equal(sent.frames, direct.frames)

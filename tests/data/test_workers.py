@@ -11,7 +11,6 @@ from datamodules.folder import FolderIdentity
 
 data = FolderIdentity(root=sys.argv[1], num_workers=1)
 loader = data.test_dataloader()
-loader.multiprocessing_context = "fork"
 os.register_at_fork(
     after_in_parent=lambda: os.kill(os.getpid(), signal.SIGKILL),
     after_in_child=lambda: time.sleep(0.5),
@@ -27,6 +26,18 @@ for worker in parallel.parallel_map(lambda _: os.getpid(), range(50), "Preparing
     if worker != os.getpid():
         os.kill(os.getpid(), signal.SIGKILL)
 """
+WITH_NO_MAIN_GUARD = """
+import sys
+from datamodules.folder import FolderIdentity
+
+loader = FolderIdentity(root=sys.argv[1], num_workers=1).test_dataloader()
+sys.exit(sum(len(batch.frames) for batch in loader))
+"""
+
+
+def test_a_script_needs_no_main_guard_to_load_with_workers(walkers, tmp_path):
+    (script := tmp_path / "script.py").write_text(WITH_NO_MAIN_GUARD)
+    finish(start([sys.executable, script, walkers]), 5 * 3, timeout=120)
 
 
 def test_a_loader_worker_ends_with_a_job_that_is_killed_as_it_starts(walkers):
