@@ -17,7 +17,7 @@ lint: .venv/.installed-dev
 setup: .venv/.installed
 
 $(BIN)/python:
-	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11, 4) or sys.exit("kinespike needs Python 3.11.4 or later: make PYTHON=python3.12")'
+	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 14) or sys.exit("kinespike needs Python 3.14: make PYTHON=python3.14")'
 	$(PYTHON) -m venv .venv
 
 .venv/.installed: pyproject.toml constraints.txt | $(BIN)/python

@@ -46,8 +46,10 @@ def in_grain(path, grain, codec, copy):
     """The likeness to the clean video's events, with no smoothing and as the reader gives them."""
     with av.open(str(path)) as source, av.open(str(copy), "w") as video:
         own = source.streams.video[0]
-        stream = video.add_stream(codec, own.average_rate, width=own.width, height=own.height)
-        stream.pix_fmt = "gray" if codec == "ffv1" else "yuv420p"
+        stream = video.add_stream(
+            codec, own.average_rate, width=own.codec_context.width, height=own.codec_context.height
+        )
+        stream.codec_context.pix_fmt = "gray" if codec == "ffv1" else "yuv420p"
         for frame in source.decode(own):
             image = rng.normal(frame.to_ndarray(format="gray"), grain).round().clip(0, 255)
             video.mux(stream.encode(av.VideoFrame.from_ndarray(image.astype("u1"), "gray")))

@@ -4,14 +4,12 @@ import hashlib
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from typing import TypeVar
 
 from datamodules.errors import listed, require
 from datamodules.events.files import natural_order
 from datamodules.events.layout import Split, class_key
 from datamodules.events.sources import Source
 
-Item = TypeVar("Item")
 Groups = tuple[tuple[str, str], ...]
 
 
@@ -53,7 +51,7 @@ def by_label(entries: Iterable[Entry]) -> dict[str, list[Entry]]:
     return dict(groups)
 
 
-def shuffled(items: Sequence[Item], *seed: object) -> list[Item]:
+def shuffled[Item](items: Sequence[Item], *seed: object) -> list[Item]:
     """An order that no library's upgrade can change, since published splits depend on it."""
     keys = [
         hashlib.sha256(repr((*seed, position)).encode()).digest() for position in range(len(items))

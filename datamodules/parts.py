@@ -7,14 +7,13 @@ import pkgutil
 from collections.abc import Callable, Collection
 from enum import Enum
 from pathlib import PurePath
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
 from datamodules.errors import InputError
 
 Spec = dict[str, Any]
-Part = TypeVar("Part")
 
 _REMEMBERED = "_made_with"
 
@@ -46,14 +45,14 @@ def describe_instance(part: object) -> Spec:
     return {"class_path": class_path(type(part)), "init_args": _plain(_arguments(part))}
 
 
-def make(kind: Callable[..., Part], **arguments: Any) -> Part:
+def make[Part](kind: Callable[..., Part], **arguments: Any) -> Part:
     """``kind(**arguments)``, which remembers them, for a class that does not keep them itself."""
     part = kind(**arguments)
     object.__setattr__(part, _REMEMBERED, arguments)
     return part
 
 
-def remembers_arguments(kind: type[Part]) -> type[Part]:
+def remembers_arguments[Part](kind: type[Part]) -> type[Part]:
     """A class decorator that does for every instance what `make` does for one."""
     initialise = kind.__init__
 

@@ -107,8 +107,8 @@ def write_evt3(path, events):
 def write_video(path, frames, codec="mpeg4"):
     with av.open(str(parent_made(path)), "w") as container:
         stream = container.add_stream(codec, rate=25)
-        stream.height, stream.width = frames[0].shape
-        stream.pix_fmt = "gray" if codec == "ffv1" else "yuv420p"
+        stream.codec_context.height, stream.codec_context.width = frames[0].shape
+        stream.codec_context.pix_fmt = "gray" if codec == "ffv1" else "yuv420p"
         for frame in frames:
             container.mux(stream.encode(av.VideoFrame.from_ndarray(frame, format="gray")))
         container.mux(stream.encode())

@@ -3,7 +3,6 @@
 import os
 import time
 from collections.abc import Callable, Iterator, Sequence
-from typing import TypeVar
 
 from joblib import Parallel, cpu_count, delayed
 from rich.console import Console
@@ -11,14 +10,11 @@ from rich.progress import MofNCompleteColumn, Progress
 
 from datamodules.workers import end_with
 
-Item = TypeVar("Item")
-Result = TypeVar("Result")
-
 MAX_WORKERS = 16
 SECONDS_BEFORE_WORKERS = 1.0  # small jobs end before processes would have started
 
 
-def parallel_map(
+def parallel_map[Item, Result](
     work: Callable[[Item], Result], items: Sequence[Item], title: str
 ) -> Iterator[Result]:
     """``map(work, items)``, in order, with only a few results in memory at a time."""
@@ -30,7 +26,7 @@ def parallel_map(
         yield from progress.track(_map(work, items), len(items), description=title)
 
 
-def _map(work: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Result]:
+def _map[Item, Result](work: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Result]:
     start, done = time.monotonic(), 0
     while done < len(items):
         elapsed = time.monotonic() - start

@@ -53,7 +53,7 @@ def open_live_video(
 
     def frames() -> Frames:
         try:
-            with av.open(source, "r", kind, _LIVE | settings, metadata_errors="ignore") as opened:
+            with av.open(source, "r", kind, _LIVE | settings) as opened:
                 stream = _video_stream(opened)
                 yield from _shown_frames(stream, _decodable_frames(stream), options.video_side)
         except av.FFmpegError as error:  # its own message has the address, with any password
@@ -94,7 +94,7 @@ def _within(width: float, height: float, side: int) -> Size:
 
 
 def _video_frames(path: Path, side: int) -> Frames:
-    with av.open(str(path.absolute()), options=LOCAL, metadata_errors="ignore") as container:
+    with av.open(str(path.absolute()), options=LOCAL) as container:
         stream, count, start_us = _video_stream(container), 0, 0
         for frame in _shown_frames(stream, container.decode(stream), side):
             count, start_us = count + 1, start_us if count else frame.time_us
@@ -120,7 +120,7 @@ def _shown_frames(stream: av.VideoStream, frames: Iterator[av.VideoFrame], side:
     reformatter = av.video.reformatter.VideoReformatter()
     time = None
     for frame in frames:
-        stated = None if frame.pts is None else frame.time * 1e6
+        stated = None if frame.time is None else frame.time * 1e6
         # AVI stamps reordered frames in the order of decoding.
         if time is None:
             time = stated or 0.0

@@ -59,17 +59,15 @@ class Action(NamedTuple):
 
 
 def invent_action(rng: np.random.Generator) -> Action:
-    kind, keys = (
-        rng.choice(len(KINDS), p=KINDS),
-        rng.choice([1, 2, 3, 4, 5], p=[0.1, 0.35, 0.25, 0.2, 0.1]),
-    )
+    kind = rng.choice(len(KINDS), p=KINDS)
+    keys = int(rng.choice([1, 2, 3, 4, 5], p=[0.1, 0.35, 0.25, 0.2, 0.1]))
     from_afar = bool(kind in WHOLE_BODY_KINDS or rng.random() < 0.6)
     poses = np.zeros((keys, 6, 3))
     poses[:, HAND[RIGHT]] = _hand_path(keys, from_afar, rng)
     if kind == 1:
         poses[:, HAND[LEFT]] = np.roll(poses[:, HAND[RIGHT]], rng.random() < 0.25, axis=0)
     elif kind == 2:
-        poses[:, HAND[LEFT]] = _hand_path(rng.choice([1, keys]), from_afar, rng)
+        poses[:, HAND[LEFT]] = _hand_path(int(rng.choice([1, keys])), from_afar, rng)
     elif kind == 3:
         poses[:, HAND[RIGHT]] *= rng.uniform(0, 0.4)
         poses[:, HAND[LEFT]] = poses[::-1, HAND[RIGHT]]

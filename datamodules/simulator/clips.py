@@ -117,7 +117,8 @@ class SimulatedAction(_Clip):
         person = person.in_detail(self._about("person", self.person))
         action = invent_action(self._about("action", self.action))
         action = in_own_way(action, STYLE, self._about("style", self.action, self.person))
-        times, pose = act(in_own_way(action, TAKE, rng), person, rng.choice([15, 20, 30]), rng)
+        take = in_own_way(action, TAKE, rng)
+        times, pose = act(take, person, int(rng.choice([15, 20, 30])), rng)
         shown = person.height * (
             rng.uniform(1.2, 1.6) if action.from_afar else rng.uniform(0.65, 1.0)
         )

@@ -5,7 +5,6 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from itertools import count
 from pathlib import Path
-from typing import TypeVar
 
 from datamodules.atomic import write_text
 from datamodules.errors import InputError, listed, printable, require
@@ -14,8 +13,6 @@ from datamodules.events.conversion import Conversion, Outcome
 from datamodules.events.parallel import parallel_map
 from datamodules.events.sources import digest
 from kinespike.commands.options import CommandParser, reader_options
-
-Result = TypeVar("Result")
 
 
 def main(arguments: Sequence[str]) -> None:
@@ -94,7 +91,9 @@ def _convert_tree(conversions: list[Conversion], skipped: list[str], destination
     require(not failures, f"{len(failures)} could not be converted, first {''.join(failures[:1])}")
 
 
-def _attempt(step: Callable[[Conversion], Result], conversion: Conversion) -> Result | InputError:
+def _attempt[Result](
+    step: Callable[[Conversion], Result], conversion: Conversion
+) -> Result | InputError:
     try:
         return step(conversion)
     except InputError as error:

@@ -40,8 +40,8 @@ class _Mp4:
         self._container = av.open(file, "w", "mp4")
         self._container.metadata["comment"] = comment.decode()
         self._stream = self._container.add_stream("libx264", rate, {"preset": "veryfast"})
-        self._stream.width, self._stream.height = size
-        self._stream.pix_fmt = "yuv420p"
+        self._stream.codec_context.width, self._stream.codec_context.height = size
+        self._stream.codec_context.pix_fmt = "yuv420p"
 
     def write(self, picture: Array) -> None:
         frame = av.VideoFrame.from_ndarray(_PALETTE.take(picture, axis=0), "rgb24")
@@ -57,13 +57,13 @@ class _Gif:
         self._file, self._comment = file, comment
         self._container = av.open(file, "w", "gif")
         self._stream: Any = self._container.add_stream("gif", rate)
-        self._stream.width, self._stream.height = size
-        self._stream.pix_fmt = "pal8"
+        self._stream.codec_context.width, self._stream.codec_context.height = size
+        self._stream.codec_context.pix_fmt = "pal8"
         self._palette = np.zeros((256, 4), np.uint8)  # alpha first
         self._palette[:-1, 0], self._palette[: len(COLOURS), 1:] = 255, _PALETTE
 
     def write(self, picture: Array) -> None:
-        frame = av.VideoFrame.from_ndarray((picture, self._palette), "pal8")  # type: ignore[arg-type]
+        frame = av.VideoFrame.from_ndarray((picture, self._palette), "pal8")
         self._container.mux(self._stream.encode(frame))
 
     def close(self) -> None:

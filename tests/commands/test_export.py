@@ -1,5 +1,6 @@
 import json
 from pathlib import Path
+from unittest.mock import patch
 
 import nir
 import numpy as np
@@ -32,7 +33,9 @@ def run_in_snntorch(graph, clip):
 
 
 def run_in_norse(graph, clip):
-    from norse.torch import from_nir
+    # Norse still asks for TorchScript, which PyTorch has dropped. Its functions run as they are.
+    with patch.object(torch.jit, "script", lambda function: function, create=True):
+        from norse.torch import from_nir
 
     module, state, steps = from_nir(graph, dt=graph.metadata["dt"]), None, []
     for frame in clip:

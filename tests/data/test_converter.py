@@ -76,6 +76,14 @@ def test_video_and_images_give_their_frames_events(frames, tmp_path):
         read_recording(tmp_path / "images")
 
 
+def test_a_video_whose_tags_are_not_utf8_gives_the_same_events(frames, tmp_path):
+    path = write_video(tmp_path / "old_camera.avi", frames, "ffv1")
+    assert path.read_bytes().count(b"Lavf") == 1  # the muxer's tag
+    path.write_bytes(path.read_bytes().replace(b"Lavf", "café".encode("latin-1")))
+    expected = Recording.of(convert(frames), (32, 24))
+    assert np.array_equal(read_recording(path).events, expected.events)
+
+
 @pytest.mark.parametrize("name", ["cut.avi", "cut.mp4", "cut.mkv"])
 def test_a_truncated_video_is_refused(name, frames, tmp_path):
     path = write_video(tmp_path / name, frames)
