@@ -15,8 +15,9 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.timing import show
-from datamodules.simulator.body import Person, dress
+from datamodules.simulator.body import Person
 from datamodules.simulator.camera import Camera, film
+from datamodules.simulator.clothes import Outfit, dress
 from datamodules.simulator.walking import walk
 from tests.trees import blob, parent_made, write_gait_text, write_video
 
@@ -78,9 +79,8 @@ def videos(root: Path) -> Path:
 
     for number in range(VIDEOS):
         rng, person = np.random.default_rng(number), Person.numbered(number, 0)
-        images = film(
-            dress(person, walk(person, np.arange(FRAMES) / 25, rng), rng), Camera(4, 1, 0, 90), rng
-        )
+        body = dress(person, walk(person, np.arange(FRAMES) / 25, rng), Outfit.drawn(rng))
+        images = film(body, Camera(4, 1, 0, 90), rng)
         frames = [
             np.asarray(Image.fromarray((255 * image).astype(np.uint8)).resize((320, 240)))
             + rng.integers(0, 5, (240, 320), np.uint8)
