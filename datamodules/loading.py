@@ -84,7 +84,7 @@ class _Parcel(NamedTuple):
     device: torch.device
 
     @classmethod
-    def of(cls, batch: Any, is_binary: bool, device: torch.device) -> "_Parcel":
+    def of(cls, batch: Any, is_binary: bool, device: torch.device) -> _Parcel:
         names = [name for name in STREAMS if getattr(batch, name, None) is not None]
         streams = [getattr(batch, name).numpy() for name in names]
         are_floats = all(frames.dtype == np.float32 for frames in streams)

@@ -52,7 +52,8 @@ class Bytes:
     def pack(self, *streams: Array) -> Tensor:
         with np.errstate(invalid="ignore"):
             counts = [frames.astype(np.uint8, copy=False) for frames in streams]
-        return _joined(counts if all(map(np.array_equal, counts, streams)) else streams)
+        are_whole = all(map(np.array_equal, counts, streams, strict=True))
+        return _joined(counts if are_whole else streams)
 
     def unpack(self, packed: Tensor, size: int) -> Tensor:
         if self.is_float and packed.is_cpu:

@@ -18,6 +18,17 @@ Spec = dict[str, Any]
 _REMEMBERED = "_made_with"
 
 
+def signature(kind: Callable[..., Any]) -> inspect.Signature:
+    """The parser cannot read the arguments of a class that fails this, and would not say why."""
+    try:
+        return inspect.signature(kind)
+    except NameError as error:
+        raise InputError(
+            f"{kind.__name__} has an annotation with {error.name}, which is not imported when "
+            "it runs: import that, or put the annotation in quotes"
+        ) from error
+
+
 def class_path(kind: type) -> str:
     return f"{kind.__module__}.{kind.__qualname__}"
 
@@ -60,7 +71,7 @@ def remembers_arguments[Part](kind: type[Part]) -> type[Part]:
     def remembering(self: Part, *positional: Any, **named: Any) -> None:
         initialise(self, *positional, **named)
         if type(self) is kind:
-            bound = inspect.signature(kind).bind(*positional, **named)
+            bound = signature(kind).bind(*positional, **named)
             bound.apply_defaults()
             object.__setattr__(self, _REMEMBERED, bound.arguments)
 
@@ -119,7 +130,7 @@ def _arguments(part: Any) -> dict[str, Any]:
     if hasattr(part, _REMEMBERED):
         return dict(getattr(part, _REMEMBERED))
     arguments = {}
-    for name, parameter in inspect.signature(type(part)).parameters.items():
+    for name, parameter in signature(type(part)).parameters.items():
         is_open = parameter.kind in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD)
         if is_open or name.startswith("_"):
             continue

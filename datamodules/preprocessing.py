@@ -263,7 +263,7 @@ class Preprocessing:
         return {"kind": type(self).__name__, **self.init_args(), "transforms": specs}
 
     @staticmethod
-    def from_dict(saved: dict[str, Any]) -> "Preprocessing":
+    def from_dict(saved: dict[str, Any]) -> Preprocessing:
         """This imports what ``saved["transforms"]`` names, so first check that it is trusted."""
         kinds: dict[str, Any] = {kind.__name__: kind for kind in Preprocessing.__subclasses__()}
         settings = dict(saved)

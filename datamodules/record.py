@@ -38,7 +38,7 @@ class TrainingRecord:
     people: frozenset[str] = frozenset()
     familiar: frozenset[str] = frozenset()
 
-    def including(self, splits: Splits, digests: Digests) -> "TrainingRecord":
+    def including(self, splits: Splits, digests: Digests) -> TrainingRecord:
         clips = defaultdict(list)
         for split, entries in splits.items():
             for entry in entries:
@@ -140,7 +140,7 @@ class TrainingRecord:
         }
 
     @classmethod
-    def from_dict(cls, saved: dict[str, Any]) -> "TrainingRecord":
+    def from_dict(cls, saved: dict[str, Any]) -> TrainingRecord:
         clips = defaultdict(list)
         for split, label, digests in saved["clips"]:
             for digest in digests.split():

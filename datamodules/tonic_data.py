@@ -1,6 +1,5 @@
 """Any of tonic's datasets of labelled clips from an event camera, or a class like them."""
 
-import inspect
 import json
 import logging
 import os
@@ -85,7 +84,7 @@ class TonicFiles(OnDisk, ABC):
         return entries
 
     def _tonic_splits(self) -> Iterator[tuple[Split | None, TonicSplit]]:
-        spec, parameters = self._spec(), inspect.signature(self._kind()).parameters
+        spec, parameters = self._spec(), parts.signature(self._kind()).parameters
         for name in spec["init_args"]:
             require(
                 name not in (*SPLIT_ARGUMENTS, "save_to") and "transform" not in name,

@@ -72,7 +72,7 @@ def _from_python(value: str) -> str:
         return value
     try:
         return json.dumps(plain(ast.literal_eval(value)))
-    except (ValueError, SyntaxError, TypeError):
+    except ValueError, SyntaxError, TypeError:
         return value
 
 

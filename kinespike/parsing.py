@@ -239,7 +239,7 @@ class ParsingCLI(internals.PlainCLI):
             return internals.parse_incomplete(
                 self.parser, [self.command, *with_one_model(arguments)]
             )
-        except (ArgumentError, InputError):
+        except ArgumentError, InputError:
             return None
 
     def _faulty_config(self, arguments: list[str]) -> str:
@@ -286,7 +286,7 @@ def _with_text(dumped: Any, parsed: Any) -> Any:
     if isinstance(dumped, dict) and isinstance(parsed, dict | Namespace):
         return {name: _with_text(value, parsed.get(name)) for name, value in dumped.items()}
     if isinstance(dumped, list) and isinstance(parsed, list):
-        return list(map(_with_text, dumped, parsed))
+        return list(map(_with_text, dumped, parsed, strict=False))
     return parsed if type(parsed) is str else dumped
 
 

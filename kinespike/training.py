@@ -1,6 +1,5 @@
 """``fit``, ``validate``, ``test`` and ``predict``, each in a run's folder."""
 
-import inspect
 import logging
 import warnings
 from collections.abc import Sequence
@@ -17,6 +16,7 @@ from datamodules.atomic import write_text
 from datamodules.base import EventDataModule
 from datamodules.errors import InputError, printable, require
 from datamodules.few_shot import FewShotDataModule
+from datamodules.parts import signature
 from kinespike import checkpoints, cluster, starters, tracking
 from kinespike.options import with_config_paths
 from kinespike.parsing import ParsingCLI
@@ -122,10 +122,7 @@ class TrainingCLI(ParsingCLI):
         """With what the data and the task decided, so that the model can be built without them."""
         settings, encoder = self.settings(), self.model.encoder
         model = settings["model"]["init_args"]
-        if (
-            "network" in model
-            and "in_channels" in inspect.signature(type(encoder.network)).parameters
-        ):
+        if "network" in model and "in_channels" in signature(type(encoder.network)).parameters:
             model["network"].setdefault("init_args", {})["in_channels"] = (
                 self.datamodule.frame_shape[0]
             )

@@ -34,7 +34,7 @@ class Encoder(nn.Module):
         ]
         self._forget()
 
-    def build(self, frame_shape: FrameShape, n_classes: int) -> "Encoder":
+    def build(self, frame_shape: FrameShape, n_classes: int) -> Encoder:
         """Try the network on blank frames, and fit the readout to what it gives."""
         name, clips = type(self.network).__name__, 3 if frame_shape[0] == 2 else 2
         device = next(self.parameters(), torch.empty(0)).device

@@ -1,12 +1,12 @@
 """Adam as one kernel for all parameters, where that changes nothing but the speed."""
 
-import inspect
 from functools import partial
 from typing import Any
 
 from lightning import Trainer
 from torch.optim import Adam, AdamW, Optimizer
 
+from datamodules.parts import signature
 from lightning_modules.spiking.backends import FUSED
 
 
@@ -20,7 +20,7 @@ def fused_where_possible(optimizer: Optimizer, trainer: Trainer) -> Optimizer:
     fused = True if all(map(_is_on_gpu, groups)) and not clips_scaled else None
     if fused:
         kind: Any = type(optimizer)
-        accepted = inspect.signature(kind).parameters
+        accepted = signature(kind).parameters
         defaults = {name: value for name, value in optimizer.defaults.items() if name in accepted}
         groups = [group | {"fused": True} for group in groups]
         optimizer = kind(groups, **defaults | {"fused": True})

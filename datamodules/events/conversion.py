@@ -83,7 +83,7 @@ class Conversion:
             with np.load(self.target) as saved:
                 is_ours = "format_version" in saved
                 return {name: str(saved[name]) for name in names if is_ours and name in saved}
-        except (OSError, ValueError, EOFError, TypeError, zipfile.BadZipFile):
+        except OSError, ValueError, EOFError, TypeError, zipfile.BadZipFile:
             return {}
 
     def _holds_the_sources_events(self) -> bool:

@@ -40,7 +40,7 @@ class Recording:
     sensor_is_stated: bool = True
 
     @classmethod
-    def of(cls, events: Array, sensor_size: Size, **known: Any) -> "Recording":
+    def of(cls, events: Array, sensor_size: Size, **known: Any) -> Recording:
         """A recording from its first event to its last. Shifts ``events`` in place."""
         if len(events):
             events["t"] -= events["t"][0]

@@ -1,6 +1,5 @@
 """The steps of a preprocessing, and the loop that runs them."""
 
-import inspect
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field, replace
@@ -10,6 +9,7 @@ from typing import Any
 
 from datamodules import transforms
 from datamodules.events.recording import Array, Recording, Size
+from datamodules.parts import signature
 from datamodules.pipeline.chance import Chance
 from datamodules.transforms.density import filtered
 from datamodules.transforms.zoom import around_person
@@ -137,7 +137,7 @@ def fillable(kind: type) -> Collection[str]:
     names: set[str] = set()
     if kind.__module__ in ("builtins", "functools"):  # a plain function
         return names
-    for name, parameter in inspect.signature(kind).parameters.items():
+    for name, parameter in signature(kind).parameters.items():
         has_default = parameter.default is not None and parameter.default is not parameter.empty
         if (
             name in _ALWAYS

@@ -30,7 +30,7 @@ class Figure:
     bulges: tuple[float, ...] = ()
 
     @classmethod
-    def drawn(cls, rng: np.random.Generator) -> "Figure":
+    def drawn(cls, rng: np.random.Generator) -> Figure:
         neck, arm, leg, foot = rng.lognormal(0, (0.15, 0.12, 0.1, 0.1))
         head_ahead, head_length, neck_length, *bulges = rng.uniform(
             (-0.01, 0.1, 1.05, *[-0.03] * 5), (0.09, 0.6, 1.6, *[0.05] * 5)
@@ -55,7 +55,7 @@ class Stride:
     twist: float = 0.0
 
     @classmethod
-    def drawn(cls, rng: np.random.Generator) -> "Stride":
+    def drawn(cls, rng: np.random.Generator) -> Stride:
         low = 0.02, 0.05, 0.0, 0.4, -0.06, -0.09, -0.2, -0.4, 0.01, 1.0, 0.0
         high = 0.2, 0.65, 0.35, 1.0, 0.06, 0.02, 0.08, 0.4, 0.08, 2.0, 0.2
         return cls(*rng.uniform(low, high))
@@ -85,7 +85,7 @@ class Person:
     stride: Stride = field(default_factory=Stride)
 
     @classmethod
-    def numbered(cls, number: int, seed: int) -> "Person":
+    def numbered(cls, number: int, seed: int) -> Person:
         draw = np.random.default_rng([seed, number]).uniform
         height, arm_swing = draw(1.52, 1.95), draw(0.1, 0.65)
         return cls(
@@ -107,7 +107,7 @@ class Person:
             gesture_size=draw(0.8, 1.15),
         )
 
-    def in_detail(self, rng: np.random.Generator) -> "Person":
+    def in_detail(self, rng: np.random.Generator) -> Person:
         """With a figure and a stride of their own, and arms that hang as most people's do."""
         return replace(
             self,

@@ -63,7 +63,7 @@ class Shadow:
     darkness: float
 
     @classmethod
-    def drawn(cls, rng: np.random.Generator) -> "Shadow":
+    def drawn(cls, rng: np.random.Generator) -> Shadow:
         wall = rng.uniform(0.5, 1.5) if rng.random() < 0.4 else np.inf
         length = rng.uniform(2, 8) if np.isfinite(wall) else rng.uniform(0.2, 1.5)
         angle = rng.uniform(-0.7, 0.7) if np.isfinite(wall) else rng.uniform(-np.pi, np.pi)
@@ -96,15 +96,15 @@ class Scene:
     shadow: Shadow | None = None
 
     @classmethod
-    def room(cls, rng: np.random.Generator) -> "Scene":
+    def room(cls, rng: np.random.Generator) -> Scene:
         return cls(_room(rng), rng.uniform(0.35, 1.0), rng.uniform(-0.5, 0.5))
 
     @classmethod
-    def with_shadow(cls, rng: np.random.Generator) -> "Scene":
+    def with_shadow(cls, rng: np.random.Generator) -> Scene:
         return replace(cls.room(rng), shadow=Shadow.drawn(rng))
 
     @classmethod
-    def silhouette(cls, rng: np.random.Generator, flat_share: float) -> "Scene":
+    def silhouette(cls, rng: np.random.Generator, flat_share: float) -> Scene:
         """A person cut out of their background: flat, or in relief and brighter where nearer."""
         relief = rng.uniform(0.1, 0.35) * (rng.random() >= flat_share)
         black = np.zeros((SENSOR_SIDE, SENSOR_SIDE))

@@ -47,7 +47,7 @@ class Outfit:
     bag: Bag | None = None
 
     @classmethod
-    def drawn(cls, rng: np.random.Generator, bag: bool = False, coat: bool = False) -> "Outfit":
+    def drawn(cls, rng: np.random.Generator, bag: bool = False, coat: bool = False) -> Outfit:
         shades = rng.uniform(0.08, 0.95), rng.uniform(0.05, 0.5), rng.uniform(0.08, 0.25)
         outfit = cls(*shades, padding=COAT_PADDING * coat, hem=COAT_HEM * coat)
         if not bag:
@@ -56,7 +56,7 @@ class Outfit:
         return replace(outfit, bag=Bag(hand, rng.uniform(0.1, 0.14), rng.uniform(0.05, 0.7)))
 
     @classmethod
-    def of_any_cut(cls, rng: np.random.Generator, bag: bool = False) -> "Outfit":
+    def of_any_cut(cls, rng: np.random.Generator, bag: bool = False) -> Outfit:
         """From a T-shirt to a long coat, and from plain cloth to patterned."""
         plain = cls.drawn(rng, bag)
         has_sleeves, has_hem = rng.random() < np.array([0.75, 0.3])

@@ -62,7 +62,7 @@ class Store:
     )
 
     @classmethod
-    def of(cls, clips: Sequence[StoredClip]) -> "Store":
+    def of(cls, clips: Sequence[StoredClip]) -> Store:
         """Infers one sensor from all clips, since a single clip may use only a corner."""
         unstated = [clip.summary for clip in clips if not clip.summary.sensor_is_stated]
         if not unstated:
@@ -70,7 +70,7 @@ class Store:
         width, height = max(each.width for each in unstated), max(each.height for each in unstated)
         return cls(clips, infer_sensor(width, height))
 
-    def assuming(self, sensor: Size) -> "Store":
+    def assuming(self, sensor: Size) -> Store:
         return replace(self, assumed_sensor=sensor)
 
     def __len__(self) -> int:

@@ -43,7 +43,7 @@ class Index:
     files: dict[str, SourceFile] = field(default_factory=dict)
 
     @classmethod
-    def read(cls, folder: Path) -> "Index":
+    def read(cls, folder: Path) -> Index:
         """An index that is missing, damaged or of another version is empty."""
         with suppress(FileNotFoundError, ValueError, KeyError, TypeError):
             saved = json.loads((folder / _INDEX).read_bytes())

@@ -103,7 +103,7 @@ def main(arguments: Sequence[str]) -> None:
     print(f"{out} knows {len(recognizer.names)} names: {listed(recognizer.names, 50)}")
 
 
-def _tell(name: str, paths: list[Path], takes: list["Take"]) -> None:
+def _tell(name: str, paths: list[Path], takes: list[Take]) -> None:
     count = sum(take.is_enrolled for take in takes)
     print(f"{printable(name)}: {count} take{'s' * (count != 1)}")
     for number, path in enumerate(paths):
@@ -120,7 +120,7 @@ def _tell(name: str, paths: list[Path], takes: list["Take"]) -> None:
             )
 
 
-def _times(take: "Take") -> str:
+def _times(take: Take) -> str:
     return f"{take.start_us / 1e6:.1f}-{take.end_us / 1e6:.1f} s"
 
 
@@ -132,7 +132,7 @@ def _warn_of_alike(pairs: list[tuple[str, str | None]]) -> None:
         log.warning("so are %d more pairs", len(pairs) - MOST_PAIRS)
 
 
-def _open(out: Path, checkpoint: Path | None, trust: list[str]) -> "Recognizer":
+def _open(out: Path, checkpoint: Path | None, trust: list[str]) -> Recognizer:
     from kinespike.recognition import Recognizer
 
     if checkpoint is None:

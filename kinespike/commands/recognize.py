@@ -149,7 +149,7 @@ def _check(given: argparse.Namespace, sources: list[Source]) -> None:
 class _Job:
     """The answers for one source."""
 
-    recognizer: "Recognizer"
+    recognizer: Recognizer
     source: Source
     given: argparse.Namespace
 

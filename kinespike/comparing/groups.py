@@ -25,7 +25,7 @@ class Member(NamedTuple):
     settings: dict[str, Any]
 
     @classmethod
-    def read(cls, run: Run) -> "Member":
+    def read(cls, run: Run) -> Member:
         config = flatten(run.config())
         settings = {
             name: value

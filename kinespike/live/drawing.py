@@ -103,7 +103,7 @@ def _tail(path: Path) -> bytes:
 @contextmanager
 def drawing(
     path: Path, sensor_size: Size, is_live: bool = False, frame_us: int = FRAME_US
-) -> Iterator["Drawing"]:
+) -> Iterator[Drawing]:
     """Live events cannot be read again, so what was drawn of them is kept whatever ends them."""
     interruption = None
     with replacing(path) as file:
@@ -142,7 +142,7 @@ class Drawing:
         self._detections: list[Detection] = []
         self._first_us = 0
 
-    def show(self, packet: Packet, detections: Sequence["Detection"]) -> None:
+    def show(self, packet: Packet, detections: Sequence[Detection]) -> None:
         self._detections += detections
         events = in_time_order(packet.events)
         times = np.ascontiguousarray(events["t"])
@@ -183,7 +183,7 @@ class Drawing:
                 self._mark(pen, detection)
         self._writer.write(np.asarray(image))
 
-    def _mark(self, pen: ImageDraw.ImageDraw, detection: "Detection") -> None:
+    def _mark(self, pen: ImageDraw.ImageDraw, detection: Detection) -> None:
         zoom = np.tile(np.divide(self._size, self._sensor_size), 2)
         left, top, right, bottom = (zoom * detection.box).round().astype(int).tolist()
         colour = UNNAMED if detection.label is None else NAMED

@@ -26,11 +26,11 @@ class Printer:
     form: Callable[[Row], str]
     count: int = 0
 
-    def show(self, packet: Packet, detections: Sequence["Detection"]) -> None:
+    def show(self, packet: Packet, detections: Sequence[Detection]) -> None:
         for detection in detections:
             self.print(detection)
 
-    def print(self, answer: "Detection | Match") -> None:
+    def print(self, answer: Detection | Match) -> None:
         self.count += 1
         row = {"file": self.file, **answer._asdict(), "score": round(answer.score, 4)}
         try:

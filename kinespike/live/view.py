@@ -51,7 +51,7 @@ class TerminalView:
     def __exit__(self, *_: object) -> None:
         self._live.stop()
 
-    def show(self, packet: Packet, detections: Sequence["Detection"]) -> None:
+    def show(self, packet: Packet, detections: Sequence[Detection]) -> None:
         now = time.monotonic()
         paint(self._picture, packet.events, self._sensor_size)
         self._events += len(packet.events)
@@ -70,7 +70,7 @@ class TerminalView:
         rate = Text(f"{self._events / max(now - self._drawn_at, REDRAW_S):,.0f} events/s")
         return Panel(self._dots(), title=title, subtitle=rate, expand=False)
 
-    def _outline(self, detection: "Detection") -> None:
+    def _outline(self, detection: Detection) -> None:
         zoom = np.divide(self._picture.shape[::-1], self._sensor_size)
         corners = np.reshape(detection.box, (2, 2)) * zoom
         (left, top), (right, bottom) = corners[0].astype(int), np.ceil(corners[1]).astype(int)

@@ -15,17 +15,17 @@ STALLS_REMEMBERED = 4096
 
 
 class Display(Protocol):
-    def show(self, packet: Packet, detections: Sequence["Detection"]) -> None:
+    def show(self, packet: Packet, detections: Sequence[Detection]) -> None:
         """Take the next packet, and the detections that it completed."""
 
 
 def watch(
-    name: str, stream: "Stream", packets: Iterable[Packet], displays: Sequence[Display]
+    name: str, stream: Stream, packets: Iterable[Packet], displays: Sequence[Display]
 ) -> None:
     """What was under way is answered at the end, even if the source ends in an error."""
     patient = StallProofStream(stream)
 
-    def show(packet: Packet, detections: Sequence["Detection"]) -> None:
+    def show(packet: Packet, detections: Sequence[Detection]) -> None:
         for display in displays:
             display.show(packet, detections)
 
@@ -52,12 +52,12 @@ class StallProofStream:
     never was, on a clock that is later by that much. Detections are on the source's clock.
     """
 
-    def __init__(self, stream: "Stream") -> None:
+    def __init__(self, stream: Stream) -> None:
         self._stream = stream
         self._told_us: int | None = None  # on the stream's clock
         self._stalls = deque([_Stall(-(1 << 62), 0)], STALLS_REMEMBERED)
 
-    def push(self, events: Array, now_us: int | None = None) -> list["Detection"]:
+    def push(self, events: Array, now_us: int | None = None) -> list[Detection]:
         delay = self._stalls[-1].delay_us
         first = int(events["t"].min()) if len(events) else now_us
         if first is not None and self._told_us is not None and first + delay < self._told_us:
@@ -70,10 +70,10 @@ class StallProofStream:
             self._told_us = now_us = now_us + delay
         return self._restored(self._stream.push(events, now_us))
 
-    def flush(self) -> list["Detection"]:
+    def flush(self) -> list[Detection]:
         return self._restored(self._stream.flush())
 
-    def _restored(self, detections: list["Detection"]) -> list["Detection"]:
+    def _restored(self, detections: list[Detection]) -> list[Detection]:
         return [
             each._replace(
                 start_us=self._source_us(each.start_us), end_us=self._source_us(each.end_us)

@@ -58,7 +58,7 @@ class Footage:
     def shows_passer(self) -> bool:
         return self.recording.span_us <= LONGEST_CLIP_US and bool(find_passers(self._flow))
 
-    def part(self, start_us: int, end_us: int) -> "Footage":
+    def part(self, start_us: int, end_us: int) -> Footage:
         if (start_us, end_us) == (0, self.recording.span_us):
             return self
         first, end = positions_of(self._events["t"], np.array([start_us, end_us]))

@@ -39,13 +39,13 @@ class Passer(NamedTuple):
     def column(self, ticks: Array | float) -> Array:
         return np.asarray(self.origin + self.speed * ticks)
 
-    def since(self, tick: int) -> "Passer":
+    def since(self, tick: int) -> Passer:
         """On a clock that starts at this tick."""
         return self._replace(
             origin=float(self.column(tick)), start=self.start - tick, end=self.end - tick
         )
 
-    def goes_with(self, other: "Passer") -> bool:
+    def goes_with(self, other: Passer) -> bool:
         """As a shadow does."""
         together = min(self.end, other.end) - max(self.start, other.start)
         shorter = min(self.end - self.start, other.end - other.start)

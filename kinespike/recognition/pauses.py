@@ -21,7 +21,7 @@ class PauseCutter:
     Pieces in a row with one label make one detection, with their mean score.
     """
 
-    def __init__(self, recognizer: "Recognizer", sensor_size: Size, pause_us: float) -> None:
+    def __init__(self, recognizer: Recognizer, sensor_size: Size, pause_us: float) -> None:
         self._recognizer, self._sensor_size, self._pause_us = recognizer, sensor_size, pause_us
         # Resampling would thin out a small person before the preprocessing could zoom in.
         zooms = recognizer.preprocessing.zooms

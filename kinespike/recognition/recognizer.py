@@ -112,7 +112,7 @@ class Recognizer:
             checkpoints.save(self._saved | names | {"threshold": self.threshold}, Path(path))
         self._remember(path)
 
-    def embeds_like(self, other: "Recognizer") -> bool:
+    def embeds_like(self, other: Recognizer) -> bool:
         """Whether both have the same network and preprocessing."""
         return storage.embed_alike(self._saved, other._saved)
 

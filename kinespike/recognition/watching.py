@@ -38,7 +38,7 @@ class _Match(NamedTuple):
     end_us: int
     place: float
 
-    def is_like(self, other: "_Match") -> bool:
+    def is_like(self, other: _Match) -> bool:
         moved_us = abs(self.start_us - other.start_us) + abs(self.end_us - other.end_us)
         return moved_us <= SAME_TICKS * TICK_US and abs(self.place - other.place) <= SAME_PLACE
 

@@ -33,7 +33,7 @@ class Chart(NamedTuple):
     """``private`` charts show a recording, and never leave the machine."""
 
     title: str
-    figure: "Figure"
+    figure: Figure
     note: str = ""
     private: bool = False
 

@@ -84,7 +84,7 @@ class ClipTable:
             }
             queries = tuple(sorted(row["digest"] for row in rows if row["role"] == "query"))
             digests, people = ([row[name] for row in rows] for name in ("digest", "person"))
-        except (ValueError, LookupError, TypeError, csv.Error):
+        except ValueError, LookupError, TypeError, csv.Error:
             raise InputError(f"{printable(path)} is no longer as its run wrote it") from None
         return cls(digests, people, queries, numbers)
 

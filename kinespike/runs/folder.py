@@ -33,7 +33,7 @@ class Run:
     folder: Path
 
     @classmethod
-    def claim(cls, wanted: Path) -> "Run":
+    def claim(cls, wanted: Path) -> Run:
         """The first of ``wanted``, ``wanted-2``, ... that holds nothing that a run would write."""
         for run in cls._numbered(wanted):
             if not any(os.path.lexists(run.folder / name) for name in OUTPUTS):
@@ -44,7 +44,7 @@ class Run:
         raise AssertionError
 
     @classmethod
-    def under_name(cls, wanted: Path) -> list["Run"]:
+    def under_name(cls, wanted: Path) -> list[Run]:
         """The runs that were started with ``wanted`` as their folder, the latest first."""
         first, second = itertools.islice(cls._numbered(wanted), 2)
         stem = second.folder.name.removesuffix("2")
@@ -57,13 +57,13 @@ class Run:
         return [run for run in runs if run.exists]
 
     @classmethod
-    def recent(cls) -> list["Run"]:
+    def recent(cls) -> list[Run]:
         """The runs under ``runs/`` that have a checkpoint, the latest first."""
         paths = sorted(RUNS.glob("*/config.yaml"), key=lambda path: -path.stat().st_mtime_ns)
         return [cls(path.parent) for path in paths if cls(path.parent).last.exists()]
 
     @classmethod
-    def _numbered(cls, wanted: Path) -> Iterator["Run"]:
+    def _numbered(cls, wanted: Path) -> Iterator[Run]:
         yield cls(wanted)
         named = wanted.resolve() if wanted.name in ("", "..") else wanted
         yield from (cls(Path(f"{named}-{number}")) for number in itertools.count(2))
@@ -76,7 +76,7 @@ class Run:
                 self.folder.rmdir()
 
     @classmethod
-    def holding(cls, checkpoint: Path) -> "Run | None":
+    def holding(cls, checkpoint: Path) -> Run | None:
         run = cls(checkpoint.parent.parent)
         return (
             run if checkpoint.parent.name == "checkpoints" and run.exists and run.config() else None

@@ -20,7 +20,7 @@ class Trust:
     packages: tuple[str, ...] = ()
 
     @classmethod
-    def of(cls, packages: str | Iterable[str]) -> "Trust":
+    def of(cls, packages: str | Iterable[str]) -> Trust:
         given = packages if isinstance(packages, str) else ",".join(packages)
         return cls(tuple(re.findall(r"[\w.]+", given)))
 

@@ -32,7 +32,7 @@ class Ablation:
     options: dict[str, Any] = field(default_factory=dict)
 
     @classmethod
-    def read(cls, path: Path) -> "Ablation":
+    def read(cls, path: Path) -> Ablation:
         content = read_yaml(path)
         try:
             rows = [Row(**{**row, "name": str(row["name"])}) for row in content["rows"]]

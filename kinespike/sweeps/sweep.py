@@ -81,7 +81,7 @@ class Sweep:
         try:
             saved = json.loads(self._record.read_bytes())
             key, trials = saved["key"], saved["trials"]
-        except (ValueError, TypeError, KeyError):
+        except ValueError, TypeError, KeyError:
             raise FolderTaken(self.folder, "a trials.json that is not a sweep's") from None
         if saved.get("version") != FORMAT_VERSION:
             raise FolderTaken(self.folder, "a sweep by another release of kinespike")

@@ -87,9 +87,7 @@ def answers(judge: Judge, enrolment: Enrolment, queries: Tensor) -> tuple[Tensor
 
 
 @torch.no_grad()
-def calibrate(
-    embed: Callable[[Tensor], Tensor], matching: Matching, clips: "ClipSet"
-) -> Calibration:
+def calibrate(embed: Callable[[Tensor], Tensor], matching: Matching, clips: ClipSet) -> Calibration:
     """From a few clips of each of some classes."""
     classes = clips.by_class(CALIBRATION_CLASSES, CALIBRATION_CLIPS, np.random.default_rng(0))
     examples = [embed(frames).float().cpu() for _, frames in classes]

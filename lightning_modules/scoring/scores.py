@@ -49,14 +49,14 @@ class Answers(NamedTuple):
     scores: Tensor
     nearest: Tensor
 
-    def only(self, is_asked: Tensor) -> "Answers":
+    def only(self, is_asked: Tensor) -> Answers:
         return Answers(
             self.labels.where(is_asked, NONE),
             self.scores.where(is_asked, torch.nan),
             self.nearest.where(is_asked, NONE),
         )
 
-    def filled_from(self, other: "Answers") -> "Answers":
+    def filled_from(self, other: Answers) -> Answers:
         is_asked = ~self.scores.isnan()
         return Answers(*(a.where(is_asked, b) for a, b in zip(self, other, strict=True)))
 
@@ -79,7 +79,7 @@ class Scores:
     answers: Answers | None = None
     confusion: Confusion | None = None
 
-    def __or__(self, other: "Scores") -> "Scores":
+    def __or__(self, other: Scores) -> Scores:
         """Both together. They must have asked different clips, if both have answers."""
         answers = self.answers or other.answers
         if self.answers and other.answers:

@@ -13,7 +13,7 @@ class Spikes(NamedTuple):
     counts: Tensor  # [B, C]
     updates: float  # the neuron updates behind each count
 
-    def in_all(self) -> "Spikes":
+    def in_all(self) -> Spikes:
         """The same as one channel."""
         return Spikes(self.counts.sum(1, keepdim=True), self.updates * self.counts.size(1))
 

@@ -186,6 +186,8 @@ def test_it_has_an_auxiliary_twin_in_few_shot_training(gestures):
             ["--model.neuron=plif", "--model.network=lab.TinyNet"],
             "TinyNet has no option --model.neuron",
         ),
+        (["--model.network=lab.Masked"], "Masked has an annotation with Tensor"),
+        (["--data.transforms=[lab.Masked]"], "Masked has an annotation with Tensor"),
         (["--model.network=lab.Missing"], "lab.Missing cannot be imported"),
         (["--model.losses.ld=PrototypeCrossEntropy"], "is not for Classification"),
         (["--model.readout=Harmonics"], "gives embeddings, not classes"),

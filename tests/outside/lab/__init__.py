@@ -1,10 +1,15 @@
 """Someone else's package, with parts that kinespike has never heard of."""
 
+from typing import TYPE_CHECKING
+
 import snntorch
 import torch
 from torch import nn
 
 from lightning_modules.losses import Loss
+
+if TYPE_CHECKING:
+    from torch import Tensor
 
 
 class TinyNet(nn.Module):
@@ -27,3 +32,8 @@ class Quiet(Loss):
 class TimeFirst(nn.Module):
     def forward(self, frames):
         return frames.transpose(0, 1)
+
+
+class Masked(nn.Identity):
+    def __init__(self, mask: Tensor | None = None):
+        super().__init__()
